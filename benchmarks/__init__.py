@@ -1,0 +1,1 @@
+"""Times ldai beside its peers. `scripts/bench` runs it."""

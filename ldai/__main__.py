@@ -1,0 +1,5 @@
+"""`python -m ldai`."""
+
+from ldai.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Bounded workers, deadlines, drain, fork and exit."""

@@ -1,0 +1,124 @@
+"""Keeps background work right across fork, and finishes it when the interpreter exits."""
+
+import atexit
+import concurrent.futures.thread  # noqa: F401  (its exit hook must be older than ours, so that ours runs first)
+import contextlib
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Protocol
+
+from ldai.core.log import logger
+
+DEFAULT_TIMEOUT = 10.0
+"""Seconds that a shutdown may take in all."""
+
+
+class Deadline:
+    """A moment that several waits share."""
+
+    __slots__ = ("_at",)
+
+    def __init__(self, seconds: float) -> None:
+        self._at = time.monotonic() + seconds
+
+    @property
+    def left(self) -> float:
+        return min(max(0.0, self._at - time.monotonic()), threading.TIMEOUT_MAX)
+
+    def share(self, part: float) -> "Deadline":
+        """An earlier deadline, which leaves time for what must follow."""
+        return Deadline(self.left * part)
+
+
+class Forkable(Protocol):
+    def after_fork(self) -> None:
+        """Replace locks and queues. The parent's threads are gone, and its work stays the parent's."""
+
+
+class Service(Protocol):
+    """Something that holds work which would be lost if the process ended now."""
+
+    def drain(self, deadline: Deadline) -> object:
+        """Finish the work in hand, and stay usable."""
+
+    def close(self, deadline: Deadline) -> object:
+        """Finish the work in hand, and stop. It may be called twice."""
+
+
+_forkable: weakref.WeakSet[Forkable] = weakref.WeakSet()
+_services: dict[Service, None] = {}
+_exit_time_left = DEFAULT_TIMEOUT
+
+
+def on_fork(target: Forkable) -> None:
+    _forkable.add(target)
+
+
+def register(service: Service) -> None:
+    """Have `service` drained and closed at exit. Newer services go first, since they feed the older ones."""
+    _services[service] = None
+
+
+def unregister(service: Service) -> None:
+    _services.pop(service, None)
+
+
+def flush(timeout: float = DEFAULT_TIMEOUT) -> None:
+    """Finish the background work of every client and recorder, for up to `timeout` seconds. They stay usable."""
+    _for_each("drain", Deadline(timeout))
+
+
+def shutdown(timeout: float = DEFAULT_TIMEOUT) -> None:
+    """Drain and close every client and recorder, for up to `timeout` seconds in all."""
+    _for_each("close", Deadline(timeout))
+
+
+def _for_each(action: str, deadline: Deadline) -> None:
+    services = list(_services)
+    while services:
+        service = services.pop()
+        try:
+            # One stuck service must leave time for the others to write out what they hold.
+            getattr(service, action)(deadline.share(0.9) if services else deadline)
+        except Exception:
+            logger.exception("Could not %s %r.", action, service)
+
+
+def _before_threads_end() -> None:
+    # Thread pools still work here, and a forked multiprocessing child runs no later hook.
+    global _exit_time_left
+    whole = Deadline(DEFAULT_TIMEOUT)
+    try:
+        flush(DEFAULT_TIMEOUT * 0.85)
+        _exit_time_left = whole.left
+    except KeyboardInterrupt:
+        _exit_time_left = 1.0
+
+
+def _at_exit() -> None:
+    with contextlib.suppress(KeyboardInterrupt):
+        shutdown(_exit_time_left)
+
+
+def _after_fork() -> None:
+    for target in list(_forkable):
+        target.after_fork()
+
+
+with contextlib.suppress(RuntimeError):  # The interpreter is already exiting.
+    threading._register_atexit(_before_threads_end)  # type: ignore[attr-defined]
+atexit.register(_at_exit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def start_thread(name: str, target: Callable[[], object]) -> bool:
+    """Start a daemon thread. False means that the system, or an exiting interpreter, refused."""
+    try:
+        threading.Thread(target=target, name=f"ldai-{name}", daemon=True).start()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,170 @@
+"""Lets a thread wait for a coroutine on an event loop that runs elsewhere.
+
+An async handler never moves between loops: a client shared by two loops fails calls on both.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import sys
+import threading
+import weakref
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import anyio
+import sniffio
+
+from ldai.background.lifecycle import on_fork, start_thread
+from ldai.core.errors import LdaiError
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.05
+
+
+class LoopEnded(BaseException):
+    """The coroutine was cancelled, or its loop ended before it did."""
+
+
+class Call(Generic[T]):
+    """One awaited call on a loop, seen from another thread."""
+
+    def __init__(self, loop: "Loop", function: Callable[[], Awaitable[T]]) -> None:
+        self._loop, self._function = loop, function
+        self._scope: anyio.CancelScope | None = None
+        self._cancelled = False
+        self._done = threading.Event()
+        self._value: T
+        self._error: BaseException | None = LoopEnded()
+
+    def wait(self) -> T:
+        """Run the call, and return or raise as it does."""
+        try:
+            if self._loop.spawn(self._run):
+                # A loop that closes with the call still queued tells nobody.
+                while not self._done.wait(_POLL_SECONDS) and not self._loop.ended and not self._cancelled:
+                    pass
+        except BaseException:
+            self.cancel()
+            raise
+        if self._error:
+            raise self._error
+        return self._value
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if self._scope:
+            self._loop.call_soon(self._scope.cancel)
+
+    async def _run(self) -> None:
+        try:
+            with anyio.CancelScope() as self._scope:
+                if not self._cancelled:
+                    try:
+                        self._value = await self._function()
+                        self._error = None
+                    except (anyio.get_cancelled_exc_class(), GeneratorExit):
+                        raise
+                    except BaseException as error:  # Even SystemExit is the waiting thread's, not the loop's.
+                        self._error = error
+        finally:
+            self._done.set()
+
+
+class Loop:
+    """An event loop, as other threads may use it."""
+
+    @property
+    def ended(self) -> bool:
+        raise NotImplementedError
+
+    def call_soon(self, function: Callable[[], object]) -> bool:
+        raise NotImplementedError
+
+    def spawn(self, function: Callable[[], Any]) -> bool:
+        """Start a task in a copy of this thread's context. False means that the loop has ended."""
+        raise NotImplementedError
+
+
+class _AsyncioLoop(Loop):
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+
+    @property
+    def ended(self) -> bool:
+        return self._loop.is_closed()
+
+    def call_soon(self, function: Callable[[], object]) -> bool:
+        with contextlib.suppress(RuntimeError):
+            return bool(self._loop.call_soon_threadsafe(function))
+        return False
+
+    def spawn(self, function: Callable[[], Any]) -> bool:
+        return self.call_soon(partial(self._start, function))
+
+    def _start(self, function: Callable[[], Any]) -> None:
+        # A loop in its last turn never runs the task. The waiting thread reports that, so asyncio need not.
+        coroutine = function()
+        task = self._loop.create_task(coroutine)
+        weakref.finalize(task, coroutine.close)
+        task._log_destroy_pending = False  # type: ignore[attr-defined]
+        _tasks.add(task)
+        task.add_done_callback(_tasks.discard)
+
+
+class _TrioLoop(Loop):
+    def __init__(self) -> None:
+        self._trio = sys.modules["trio"]
+        self._token = self._trio.lowlevel.current_trio_token()
+
+    @property
+    def ended(self) -> bool:
+        return not self.call_soon(int)
+
+    def call_soon(self, function: Callable[[], object]) -> bool:
+        with contextlib.suppress(self._trio.RunFinishedError):
+            self._token.run_sync_soon(function)
+            return True
+        return False
+
+    def spawn(self, function: Callable[[], Any]) -> bool:
+        return self.call_soon(partial(self._start, function, contextvars.copy_context()))
+
+    def _start(self, function: Callable[[], Any], context: contextvars.Context) -> None:
+        with contextlib.suppress(RuntimeError):  # The run is ending, and takes no more tasks.
+            self._trio.lowlevel.spawn_system_task(function, context=context)
+
+
+def current_loop() -> Loop:
+    """The asyncio or trio loop that is running the caller."""
+    if "trio" in sys.modules and sniffio.current_async_library() == "trio":
+        return _TrioLoop()
+    return _AsyncioLoop(asyncio.get_running_loop())
+
+
+class _LastingLoop(_AsyncioLoop):
+    """The one loop on which sync code runs async handlers. It starts on first use."""
+
+    def __init__(self) -> None:
+        self.after_fork()
+        on_fork(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        self._started = False
+
+    def spawn(self, function: Callable[[], Any]) -> bool:
+        with self._lock:
+            if not self._started:
+                self._loop = asyncio.new_event_loop()
+                self._started = start_thread("loop", self._loop.run_forever)
+        if asyncio._get_running_loop() is self._loop:
+            raise LdaiError("An async handler or tool called the sync Client, which would wait on itself for ever.")
+        return self._started and super().spawn(function)
+
+
+# The loop holds its tasks weakly.
+_tasks: set[asyncio.Task[Any]] = set()
+LASTING_LOOP: Loop = _LastingLoop()

@@ -1,0 +1,1 @@
+"""The clients that product code calls."""

@@ -1,0 +1,1 @@
+"""Pairs runs, measures them, and decides."""

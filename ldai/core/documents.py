@@ -1,0 +1,146 @@
+"""Reads the JSON and YAML files that people write, within limits, and finds the line of a mistake in them."""
+
+import importlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ldai.core.errors import InputError
+from ldai.core.validation import InvalidDataError, Location, dotted, validate
+from ldai.core.values import MAX_DEPTH, Json
+
+T = TypeVar("T")
+
+MAX_BYTES = 32 * 2**20
+MAX_YAML_BYTES = 2 * 2**20
+MAX_VALUES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Document:
+    """A parsed file. Its errors read `name:line: field: cause`."""
+
+    name: str
+    text: str
+    data: Json
+
+    def line(self, location: Location) -> int | None:
+        """The line, from 1, of the value at `location`, or of the nearest thing around it that exists."""
+        node, line = self._tree, None
+        for step in location:
+            if node is None or node.id == "scalar":
+                break
+            if node.id == "mapping":
+                start, node = next(((k, v) for k, v in node.value if k.value == str(step)), (None, None))
+            else:
+                start = node = node.value[step] if isinstance(step, int) and step < len(node.value) else None
+            line = start.start_mark.line + 1 if start else line
+        return line
+
+    def describe(self, location: Location, cause: str) -> str:
+        place = f"{self.name}:{line}" if (line := self.line(location)) else self.name
+        return f"{place}: {dotted(location)}: {cause}" if location else f"{place}: {cause}"
+
+    def error(self, location: Location, cause: str) -> InputError:
+        return InputError(self.describe(location, cause))
+
+    def parse(self, shape: type[T]) -> T:
+        try:
+            return validate(shape, self.data)
+        except InvalidDataError as error:
+            raise InputError("\n".join(self.describe(*problem) for problem in error.problems[:20])) from None
+
+    @cached_property
+    def _tree(self) -> Any:
+        # JSON is YAML, but for tabs, so one parser gives the lines of both.
+        yaml = _yaml()
+        try:
+            small = len(self.text) <= MAX_YAML_BYTES
+            return yaml.YAML(typ="safe", pure=True).compose(self.text.replace("\t", " ")) if small else None
+        except yaml.YAMLError:
+            return None
+
+
+def read_text(path: str | PathLike[str], max_bytes: int = MAX_BYTES) -> str:
+    """A UTF-8, UTF-16 or UTF-32 file's text, without its byte order mark."""
+    try:
+        with open(path, "rb") as file:
+            raw = file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    if len(raw) > max_bytes:
+        raise InputError(f"{path}: larger than the limit of {max_bytes // 2**20} MiB.")
+    try:
+        return raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_document(path: str | PathLike[str]) -> Document:
+    """Parse a file: as JSON if its name ends in .json, otherwise as YAML 1.2."""
+    return parse_document(read_text(path), str(path))
+
+
+def parse_document(text: str, name: str) -> Document:
+    try:
+        data = _load_json(text, name) if Path(name).suffix.lower() == ".json" else _load_yaml(text, name)
+        _check_size(data, name)
+    except RecursionError:
+        raise InputError(f"{name}: nested more than {MAX_DEPTH} levels deep.") from None
+    return Document(name, text, data)
+
+
+def _load_json(text: str, name: str) -> Json:
+    def unique(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+        found: dict[str, Json] = {}
+        for key, value in pairs:
+            if key in found:
+                raise ValueError(f'the key "{key}" appears twice in one object')
+            found[key] = value
+        return found
+
+    try:
+        return json.loads(text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}.") from None
+    except ValueError as error:
+        raise InputError(f"{name}: {error}.") from None
+
+
+def _yaml() -> Any:
+    # The YAML library takes longer to import than a JSON file takes to read.
+    return importlib.import_module("ruamel.yaml")
+
+
+def _load_yaml(text: str, name: str) -> Json:
+    if len(text) > MAX_YAML_BYTES:
+        raise InputError(f"{name}: larger than the limit of {MAX_YAML_BYTES // 2**20} MiB for YAML. Use JSON.")
+    yaml = _yaml()
+    loader = yaml.YAML(typ="safe", pure=True)
+    loader.max_depth = MAX_DEPTH
+    try:
+        return loader.load(text)
+    except (yaml.YAMLError, ValueError, TypeError, AssertionError, KeyError) as error:
+        # The library's own message quotes the line, which may hold a secret.
+        mark = getattr(error, "problem_mark", None)
+        place = f"{name}:{mark.line + 1}:{mark.column + 1}" if mark else name
+        cause = (getattr(error, "problem", None) or str(error) or "unreadable").splitlines()[0].split(" with value")[0]
+        raise InputError(f"{place}: not valid YAML: {cause}.") from None
+
+
+def _check_size(data: Json, name: str) -> None:
+    """Count values as if aliases were written out, since whoever reads the data will walk it that way."""
+    level, count = [data], 0
+    for _ in range(MAX_DEPTH + 1):
+        containers = [value for value in level if isinstance(value, dict | list | tuple)]
+        if not containers:
+            return
+        count += sum(map(len, containers))
+        if count > MAX_VALUES:
+            raise InputError(f"{name}: holds more than {MAX_VALUES:,} values, aliases expanded.")
+        level = [item for value in containers for item in (value.values() if isinstance(value, dict) else value)]
+    raise RecursionError

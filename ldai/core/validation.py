@@ -1,0 +1,47 @@
+"""Parses outside data with pydantic, and words the failures."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import pydantic
+from pydantic_core import ValidationError
+
+from ldai.core.errors import InputError
+
+T = TypeVar("T")
+Location = Sequence[str | int]
+
+
+class InvalidDataError(InputError):
+    """Data does not have the expected shape. `problems` holds the location and the cause of each mistake."""
+
+    def __init__(self, problems: Sequence[tuple[Location, str]]) -> None:
+        super().__init__("; ".join(f"{dotted(at)}: {cause}" if at else cause for at, cause in problems[:5]))
+        self.problems = problems
+
+
+def dotted(location: Location) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location).removeprefix(".")
+
+
+@cache
+def adapter(shape: Any) -> "pydantic.TypeAdapter[Any]":
+    """The validator of a type. It is built on first use, since building one loads most of pydantic."""
+    return pydantic.TypeAdapter(shape)
+
+
+def validate(shape: type[T], data: Any) -> T:
+    """`data` as `shape`. The error never quotes the data, which may be a prompt or a secret."""
+    try:
+        return cast(T, adapter(cast(Any, shape)).validate_python(data))
+    except ValidationError as error:
+        raise InvalidDataError(problems_of(error)) from None
+
+
+def problems_of(error: ValidationError) -> list[tuple[Location, str]]:
+    wording = {"missing": "is missing", "extra_forbidden": "is not a known field"}
+    return [
+        (found["loc"], wording.get(found["type"]) or found["msg"].removeprefix("Value error, "))
+        for found in error.errors(include_input=False, include_url=False)
+    ]

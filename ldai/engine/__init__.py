@@ -1,0 +1,1 @@
+"""Runs one variation: handler routing, the tool loop, streaming and judges."""

@@ -1,0 +1,1 @@
+"""Replay, bisect, diagnose and certify."""

@@ -1,0 +1,1 @@
+"""Where variations come from: LaunchDarkly or a local file, always through ldclient."""

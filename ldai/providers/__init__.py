@@ -1,0 +1,1 @@
+"""The built-in handlers, and each model API's wire format."""

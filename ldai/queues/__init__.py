@@ -1,0 +1,1 @@
+"""Sends shadows and judges to a job queue."""

@@ -1,0 +1,1 @@
+"""Captures model calls that the application makes by itself."""

@@ -1,0 +1,1 @@
+"""Shows one result as terminal text, Markdown, HTML or JSON."""

@@ -1,0 +1,1 @@
+"""One rule engine over runs: policies, learned invariants and scan."""

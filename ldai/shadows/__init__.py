@@ -1,0 +1,1 @@
+"""Selects shadows, runs them, and gives each one fate."""

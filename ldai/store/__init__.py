@@ -1,0 +1,1 @@
+"""Where runs are kept: a SQL database, and .agentlog files."""

@@ -1,0 +1,1 @@
+"""LaunchDarkly events and OpenTelemetry spans and metrics."""
