@@ -1,0 +1,81 @@
+"""Finds and reads a flags file, without loading ldclient."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from ldai.core.documents import Document, read_document
+from ldai.core.errors import InputError
+from ldai.core.validation import InvalidDataError
+from ldai.core.values import Json, JsonObject
+from ldai.core.variation import Variation
+from ldai.core.variation_format import is_enabled, parse_variation
+from ldai.flags.export_format import variation_key
+from ldai.flags.mistakes import Mistakes, mapping, numbered, unknown
+from ldai.flags.short_form import plain, try_expanding
+
+FilePath = str | os.PathLike[str]
+
+FLAGS_NAMES = ("flags.yaml", "flags.yml", "flags.json")
+SHADOWS_NAMES = ("shadows.yaml", "shadows.yml", "shadows.json")
+
+_MAX_SHOWN = 20
+
+
+def find_flags(given: FilePath | None = None, names: Iterable[str] = FLAGS_NAMES) -> Path:
+    """The given path, or else LDAI_FLAGS, or else the first of `names` in the current folder."""
+    if found := given or os.environ.get("LDAI_FLAGS") or next(filter(os.path.exists, names), None):
+        return Path(found)
+    raise InputError("No flags file here. Name one with --flags or LDAI_FLAGS, or run `ldai init` to write one.")
+
+
+def refuse(document: Document, mistakes: Mistakes) -> None:
+    """Raise an InputError with the place of each mistake, if there is any."""
+    if mistakes:
+        more = [f"... and {len(mistakes) - _MAX_SHOWN} more."] if len(mistakes) > _MAX_SHOWN else []
+        raise InputError("\n".join([document.describe(*mistake) for mistake in mistakes[:_MAX_SHOWN]] + more))
+
+
+def flags_of(document: Document) -> dict[str, Json]:
+    export, _, mistakes = try_expanding(plain(document.data))
+    refuse(document, mistakes)
+    return export
+
+
+def read_flags(path: FilePath) -> dict[str, Json]:
+    """A flags file of either form as LaunchDarkly's `flags` and `segments`. Raises InputError."""
+    return flags_of(read_document(path))
+
+
+def flag_named(export: JsonObject, config_key: str, path: FilePath) -> dict[str, Json]:
+    if config_key not in export["flags"]:
+        raise InputError(f"{path}: {unknown('config', config_key, export['flags'])}.")
+    return dict(export["flags"][config_key])
+
+
+def variations_of(flag: JsonObject) -> dict[str, Json]:
+    """A flag's variations by name, and after them the candidates that only its shadows hold."""
+    values = [value for _, value in numbered(flag.get("variations"))]
+    found = {key: value for value in reversed(values) if (key := variation_key(value))}
+    found = dict(reversed(found.items()))
+    for value in values:
+        for key, candidate in mapping(mapping(value.get("shadowConfiguration")).get("variations")).items():
+            if is_enabled(candidate):
+                found.setdefault(key, {**candidate, "_ldMeta": {**candidate["_ldMeta"], "variationKey": key}})
+    return found
+
+
+def read_variation(path: FilePath, config_key: str, name: str | None = None) -> Variation:
+    """One variation or shadow candidate of a config. Without a name, the one that is served when no rule matches."""
+    flag = flag_named(read_flags(path), config_key, path)
+    variations = variations_of(flag)
+    if name is None:
+        value = dict(numbered(flag.get("variations"))).get(mapping(flag.get("fallthrough")).get("variation", -1))
+        if value is None:
+            raise InputError(f'{path}: "{config_key}" serves no single variation. Name one: {", ".join(variations)}.')
+    elif (value := variations.get(name)) is None:
+        raise InputError(f'{path}: in "{config_key}", {unknown("variation", name, variations)}.')
+    try:
+        return parse_variation(value, config_key)
+    except InvalidDataError as error:
+        raise InputError(f'{path}: variation "{variation_key(value)}" of "{config_key}": {error}.') from None
