@@ -9,9 +9,10 @@ import contextvars
 import sys
 import threading
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from functools import partial
-from typing import Any, Generic, TypeVar
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar, cast
 
 import anyio
 import sniffio
@@ -28,49 +29,83 @@ class LoopEnded(BaseException):
     """The coroutine was cancelled, or its loop ended before it did."""
 
 
-class Call(Generic[T]):
-    """One awaited call on a loop, seen from another thread."""
+class Visit:
+    """One task on a loop, seen from another thread."""
 
-    def __init__(self, loop: "Loop", function: Callable[[], Awaitable[T]]) -> None:
-        self._loop, self._function = loop, function
+    def __init__(self, loop: "Loop") -> None:
+        self._loop = loop
         self._scope: anyio.CancelScope | None = None
         self._cancelled = False
-        self._done = threading.Event()
-        self._value: T
-        self._error: BaseException | None = LoopEnded()
+        self._news: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
 
-    def wait(self) -> T:
-        """Run the call, and return or raise as it does."""
+    def wait(self, function: Callable[[], Awaitable[T]]) -> T:
+        """Await `function()` on the loop, and return or raise as it does."""
+        self._start(function)
+        return cast(T, self._next())
+
+    def iterate(self, source: AsyncIterable[T]) -> Iterator[T]:
+        """Read `source` on the loop, an item at a time. One task reads it all, as an async generator may require."""
+
+        async def read() -> None:
+            try:
+                async for item in source:
+                    wanted = anyio.Event()
+                    self._news.put(((item, wanted.set), None))
+                    await wanted.wait()
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await close_async(source)
+
+        self._start(read)
         try:
-            if self._loop.spawn(self._run):
-                # A loop that closes with the call still queued tells nobody.
-                while not self._done.wait(_POLL_SECONDS) and not self._loop.ended and not self._cancelled:
-                    pass
-        except BaseException:
+            while news := self._next():
+                yield news[0]
+                self._loop.call_soon(news[1])
+        finally:
             self.cancel()
-            raise
-        if self._error:
-            raise self._error
-        return self._value
 
     def cancel(self) -> None:
         self._cancelled = True
+        self._news.put((None, LoopEnded()))
         if self._scope:
             self._loop.call_soon(self._scope.cancel)
 
-    async def _run(self) -> None:
-        try:
-            with anyio.CancelScope() as self._scope:
+    def _start(self, function: Callable[[], Awaitable[object]]) -> None:
+        if not self._loop.spawn(partial(self._run, function)):
+            raise LoopEnded
+
+    def _next(self) -> Any:
+        while True:
+            try:
+                value, error = self._news.get(timeout=_POLL_SECONDS)
+            except Empty:
+                # A loop that closes with the task still queued tells nobody.
+                if self._loop.ended and self._news.empty():
+                    raise LoopEnded from None
+                continue
+            except BaseException:
+                self.cancel()
+                raise
+            if error:
+                raise error
+            return value
+
+    async def _run(self, function: Callable[[], Awaitable[object]]) -> None:
+        cancellation = anyio.get_cancelled_exc_class()
+        with anyio.CancelScope() as self._scope:
+            try:
                 if not self._cancelled:
-                    try:
-                        self._value = await self._function()
-                        self._error = None
-                    except (anyio.get_cancelled_exc_class(), GeneratorExit):
-                        raise
-                    except BaseException as error:  # Even SystemExit is the waiting thread's, not the loop's.
-                        self._error = error
-        finally:
-            self._done.set()
+                    self._news.put((await function(), None))
+            except (cancellation, GeneratorExit):
+                self._news.put((None, LoopEnded()))
+                raise
+            except BaseException as error:  # Even SystemExit is the waiting thread's, not the loop's.
+                self._news.put((None, error))
+
+
+async def close_async(source: object) -> None:
+    if close := getattr(source, "aclose", None):
+        await close()
 
 
 class Loop:

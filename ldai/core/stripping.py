@@ -6,7 +6,7 @@ from ldai.core.values import Json, JsonObject
 from ldai.core.variation import ShadowTools, Variation
 from ldai.core.variation_format import parse_variation
 
-# Names are compared in lower case and without underscores, since providers spell them both ways.
+# Names are compared in lower case and without separators, since providers spell them both ways.
 _STEER_FUNCTIONS = frozenset({"toolchoice", "paralleltoolcalls", "maxtoolcalls"})
 _ACT_AT_THE_PROVIDER = frozenset(
     {
@@ -24,7 +24,7 @@ def strip(variation: Variation, tools: ShadowTools = "stripped") -> Variation:
     source = {name: value for name, value in variation.source.items() if name != "judgeConfiguration"}
     keeps_functions = tools == "replay" and bool(variation.tools)
     unwanted = _ACT_AT_THE_PROVIDER if keeps_functions else _ACT_AT_THE_PROVIDER | _STEER_FUNCTIONS
-    source["model"] = _without(source["model"], unwanted)
+    source["model"] = without_settings(source["model"], unwanted)
     source.pop("tools", None)
     if keeps_functions:
         source["tools"] = variation.source.get("tools")
@@ -38,10 +38,13 @@ def strip(variation: Variation, tools: ShadowTools = "stripped") -> Variation:
     return stripped
 
 
-def _without(settings: JsonObject, unwanted: frozenset[str]) -> dict[str, Json]:
+def without_settings(settings: JsonObject, unwanted: frozenset[str]) -> dict[str, Json]:
+    """Model settings without some names, at any depth. Schemas are left alone: their names are the user's."""
     kept = {}
     for name, value in settings.items():
-        plain = name.lower().replace("_", "")
+        plain = name.lower().replace("_", "").replace("-", "")
         if plain not in unwanted:
-            kept[name] = _without(value, unwanted) if isinstance(value, Mapping) and plain not in _SCHEMAS else value
+            kept[name] = (
+                without_settings(value, unwanted) if isinstance(value, Mapping) and plain not in _SCHEMAS else value
+            )
     return kept

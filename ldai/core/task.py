@@ -9,12 +9,14 @@ from ldai.core.shadow import Shadow, ShadowLink
 from ldai.core.values import EMPTY, JsonObject
 from ldai.core.variation import Input, Variation
 
+DEFAULT_MAX_STEPS = 25
+
 
 class Task(NamedTuple):
     """A rendered request, and who it is for. Fields that a Run has too mean the same.
 
     `tool_results` answers the tool calls of a shadow or a replay, whose tools never run. `judged` is the event data
-    of the run that a judge scores.
+    of the run that a judge scores. `traceparent` names the span that this task's span links to.
     """
 
     id: str
@@ -30,7 +32,8 @@ class Task(NamedTuple):
     private: tuple[str, ...] = ()
     tool_results: tuple[ToolStep, ...] = ()
     judged: JsonObject | None = None
-    max_steps: int = 25
+    max_steps: int = DEFAULT_MAX_STEPS
+    traceparent: str | None = None
 
     def as_run(
         self,

@@ -1,0 +1,133 @@
+"""A task as plain JSON, for a queue or another process."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, Literal
+
+from typing_extensions import TypedDict
+
+from ldai.core.context import Context
+from ldai.core.errors import InputError, TaskFormatError
+from ldai.core.messages import Message, message_data, read_message, read_tool_call, tool_call_data
+from ldai.core.run import ToolStep
+from ldai.core.shadow import ShadowLink
+from ldai.core.stripping import strip, without_settings
+from ldai.core.task import Task
+from ldai.core.validation import validate
+from ldai.core.values import Json, freeze, from_json, thaw, to_json
+from ldai.core.variation import ShadowTools, Variation
+from ldai.core.variation_format import parse_variation
+
+VERSION = 1
+
+_CREDENTIALS = frozenset({"apikey", "xapikey", "authorization", "accesstoken", "password", "secret", "sdkkey"})
+
+
+class _ToolResult(TypedDict):
+    call: dict[str, Any]
+    result: Any
+    is_error: bool
+
+
+class _Task(TypedDict):
+    id: str
+    kind: Literal["shadow", "judge"]
+    config_key: str
+    variation: dict[str, Any]
+    messages: list[dict[str, Any]]
+    context: dict[str, Any]
+    context_key: str
+    private: list[tuple[int, int, int]]
+    conversation_id: str | None
+    graph_key: str | None
+    parent_id: str
+    shadow: ShadowLink | None
+    tool_results: list[_ToolResult]
+    judged: dict[str, Any] | None
+    max_steps: int
+    traceparent: str | None
+
+
+def task_data(task: Task) -> dict[str, Json]:
+    """The task without variables, credentials or private attributes.
+
+    Where a template put a private value into a message, `private` gives its place, so that a worker can redact it.
+    """
+    public, private = task.context.split() if task.context else ({}, [])
+    source = task.variation.source
+    return {
+        "version": VERSION,
+        "id": task.id,
+        "kind": task.kind,
+        "config_key": task.variation.config_key,
+        "variation": thaw({**source, "model": without_settings(source["model"], _CREDENTIALS)}),
+        "messages": [message_data(message) for message in task.messages],
+        "context": public,
+        "context_key": task.context.key if task.context else "",
+        "private": [place for value in private if (place := _place_of(value, task.messages))],
+        "conversation_id": task.conversation_id,
+        "graph_key": task.graph_key,
+        "parent_id": task.parent_id,
+        "shadow": task.shadow._asdict() if task.shadow else None,
+        "tool_results": [
+            {"call": tool_call_data(step.call), "result": step.result, "is_error": step.is_error}
+            for step in task.tool_results
+        ],
+        "judged": thaw(task.judged),
+        "max_steps": task.max_steps,
+        "traceparent": task.traceparent,
+    }
+
+
+def read_task(data: object) -> Task:
+    """The task that `task_data` wrote, from a mapping or from JSON text. Raises TaskFormatError."""
+    try:
+        data = from_json(data) if isinstance(data, str | bytes) else data
+        if not isinstance(data, Mapping) or type(data.get("version")) is not int:
+            raise InputError('it is not a mapping with a "version"')
+        if data["version"] <= VERSION:
+            return _task(validate(_Task, data))
+    except ValueError as error:
+        raise TaskFormatError(f"This is not an ldai task: {error}.") from None
+    raise TaskFormatError(
+        f"The task has format version {data['version']}, and this ldai reads up to {VERSION}. Upgrade the worker."
+    )
+
+
+def _task(fields: _Task) -> Task:
+    link = fields["shadow"]
+    if (link is None) == (fields["kind"] == "shadow") or (link and not link.timeout_ms > 0):
+        raise InputError('a shadow, and only a shadow, has a "shadow" with a positive "timeout_ms"')
+    messages = tuple(read_message(message) for message in fields["messages"])
+    return Task(
+        fields["id"],
+        fields["kind"],
+        _variation(to_json(fields["variation"]), fields["config_key"], link.tools if link else "stripped"),
+        messages,
+        context=Context(fields["context_key"], freeze(fields["context"])),
+        conversation_id=fields["conversation_id"],
+        graph_key=fields["graph_key"],
+        parent_id=fields["parent_id"],
+        shadow=link,
+        private=tuple(messages[at].text[start:end] for at, start, end in fields["private"] if 0 <= at < len(messages)),
+        tool_results=tuple(
+            ToolStep(read_tool_call(step["call"]), step["result"], 0.0, is_error=step["is_error"])
+            for step in fields["tool_results"]
+        ),
+        judged=freeze(fields["judged"]),
+        max_steps=fields["max_steps"],
+        traceparent=fields["traceparent"],
+    )
+
+
+@lru_cache(maxsize=256)
+def _variation(source: str, config_key: str, tools: ShadowTools) -> Variation:
+    # Stripping again means that no task, however it was edited on the way, can give a shadow tools that act.
+    return strip(parse_variation(from_json(source), config_key), tools)
+
+
+def _place_of(value: str, messages: tuple[Message, ...]) -> list[int] | None:
+    for index, message in enumerate(messages):
+        if (start := message.text.find(value)) >= 0:
+            return [index, start, start + len(value)]
+    return None

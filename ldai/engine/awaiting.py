@@ -1,0 +1,152 @@
+"""Runs an execution on the caller's event loop. Whatever would block goes to a thread."""
+
+import contextlib
+import contextvars
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator
+from functools import partial
+from time import perf_counter
+from types import CoroutineType
+from typing import Any, TypeVar
+
+import anyio
+import anyio.to_thread
+
+from ldai.background.loops import close_async
+from ldai.core.messages import Response
+from ldai.engine.blocking import MAX_PARALLEL_TOOLS, is_stream
+from ldai.engine.chunks import Chunk, chunk_of
+from ldai.engine.execution import Execution
+from ldai.engine.tools import ToolUse
+from ldai.telemetry.spans import active
+
+T = TypeVar("T")
+
+_END = object()
+
+
+async def invoke(execution: Execution) -> None:
+    with execution:
+        while execution.next_request():
+            answer = await (_ask_traced(execution) if execution.spans else _ask(execution))
+            if type(answer) is not Response and type(answer) is not str and isinstance(answer, AsyncIterable):
+                try:
+                    async for item in answer:
+                        execution.streamed(item)
+                finally:
+                    await close_async(answer)
+                answer = ""
+            execution.answered(answer)
+            if execution.tool_uses:
+                await _run_tools(execution)
+
+
+async def stream(execution: Execution, done: Callable[[], Any]) -> AsyncGenerator[Any, None]:
+    """Yields the chunks, and then what `done` gives."""
+    with execution:
+        while execution.next_request():
+            answer = await (_ask_traced(execution) if execution.spans else _ask(execution))
+            if isinstance(answer, AsyncIterable):
+                # This loop is not a generator of its own, since each async generator in between doubles its cost.
+                chunks, away = None, 0.0
+                try:
+                    async for item in answer:
+                        if chunks and type(item) is str and item:
+                            chunks.append(item)
+                        elif item := execution.streamed(item):
+                            chunks = execution.chunks
+                        else:
+                            continue
+                        chunk = Chunk()
+                        chunk.text = item
+                        left = perf_counter()
+                        yield chunk
+                        away += perf_counter() - left
+                finally:
+                    execution.reader_seconds = away
+                    await close_async(answer)
+                answer = ""
+            if text := execution.answered(answer):
+                yield chunk_of(text)
+            if execution.tool_uses:
+                await _run_tools(execution)
+    yield done()
+
+
+async def in_thread(function: Callable[..., T], *args: Any) -> T:
+    """Model calls are long, so they stay out of anyio's shared limit of 40 threads, which web frameworks rely on."""
+    return await anyio.to_thread.run_sync(function, *args, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+
+
+async def _ask(execution: Execution) -> Any:
+    blocking, on_loop = execution.route
+    answer = execution.ask(on_loop) if on_loop else await in_thread(execution.ask, blocking)
+    if type(answer) is CoroutineType or isinstance(answer, Awaitable):
+        answer = await answer
+    if type(answer) is not Response and type(answer) is not str and is_stream(answer):
+        return _read_in_threads(iter(answer))
+    return answer
+
+
+async def _ask_traced(execution: Execution) -> Any:
+    with active(execution.model_span):
+        answer = await _ask(execution)
+    return _traced(execution.model_span, aiter(answer)) if isinstance(answer, AsyncIterable) else answer
+
+
+async def _traced(span: Any, source: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    """The span is current only while the handler runs, so that the reader's code never sees it."""
+    try:
+        while True:
+            with active(span):
+                item = await anext(source, _END)
+            if item is _END:
+                return
+            yield item
+    finally:
+        await close_async(source)
+
+
+async def _read_in_threads(source: Iterator[Any]) -> AsyncIterator[Any]:
+    context = contextvars.copy_context()
+    try:
+        while (item := await in_thread(context.run, next, source, _END)) is not _END:
+            yield item
+    finally:
+        # After a cancellation a thread may still be inside the generator, which then cannot be closed from here.
+        with contextlib.suppress(RuntimeError, ValueError):
+            context.run(getattr(source, "close", int))
+
+
+async def _run_tools(execution: Execution) -> None:
+    uses = [use for use in execution.tool_uses if use.function]
+    if len(uses) == 1:
+        await _run_tool(uses[0])
+    elif uses:
+        waiting = iter(uses)
+
+        async def work() -> None:
+            for use in waiting:
+                await _run_tool(use)
+
+        async with anyio.create_task_group() as group:
+            for _ in uses[:MAX_PARALLEL_TOOLS]:
+                group.start_soon(work)
+
+
+async def _run_tool(use: ToolUse) -> None:
+    use.begin()
+    try:
+        if use.span:
+            with active(use.span):
+                value = await _call_tool(use)
+        else:
+            value = await _call_tool(use)
+        use.returned(value)
+    except Exception as error:
+        use.raised(error)
+
+
+async def _call_tool(use: ToolUse) -> Any:
+    assert use.function
+    value = use.function(**use.arguments) if use.is_async else await in_thread(partial(use.function, **use.arguments))
+    return await value if type(value) is CoroutineType or isinstance(value, Awaitable) else value
