@@ -1,0 +1,91 @@
+"""The canonical JSON of a payload, and the id that is its hash."""
+
+import json
+import math
+from decimal import Decimal
+from hashlib import sha256
+from json.encoder import encode_basestring
+from unicodedata import normalize
+
+from ldai.core.errors import InputError
+from ldai.core.values import Json, freeze
+
+_sorted_json = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, allow_nan=False, sort_keys=True, separators=(",", ":")
+).encode
+
+
+def canonical_json(payload: Json) -> str:
+    """The one spelling of a payload. It raises InputError for a value that the format forbids."""
+    return _canonical_bytes(payload).decode()
+
+
+def _canonical_bytes(payload: Json) -> bytes:
+    try:
+        return _spell(payload).encode()
+    except UnicodeEncodeError:
+        raise InputError("An .agentlog payload cannot hold a lone surrogate.") from None
+    except RecursionError:
+        raise InputError("An .agentlog payload is nested too deeply, or contains itself.") from None
+
+
+def content_id(payload: Json) -> str:
+    return _id_of(_canonical_bytes(payload))
+
+
+def has_id(payload: Json, claimed: object) -> bool:
+    """Whether `claimed` is the id of a parsed payload."""
+    try:
+        # Most payloads have no value that the much faster standard encoder spells in another way.
+        return _id_of(_sorted_json(payload).encode()) == claimed or content_id(payload) == claimed
+    except (ValueError, RecursionError):
+        return False
+
+
+def _id_of(canonical: bytes) -> str:
+    return "sha256:" + sha256(canonical).hexdigest()
+
+
+def legal(value: Json) -> Json:
+    """The nearest value that has an id: objects become data, NaN becomes text, and a lone surrogate U+FFFD."""
+    return _mend(freeze(value))
+
+
+def _mend(value: Json) -> Json:
+    if isinstance(value, str):
+        return normalize("NFC", value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    if isinstance(value, dict):
+        return {_mend(key): _mend(item) for key, item in value.items()}
+    return [_mend(item) for item in value] if isinstance(value, list) else value
+
+
+def _spell(value: Json) -> str:
+    if isinstance(value, str):
+        return encode_basestring(value if value.isascii() else normalize("NFC", value))
+    if isinstance(value, dict):
+        fields = value if _has_ascii_keys(value) else _with_normal_keys(value)
+        return "{%s}" % ",".join([f"{encode_basestring(key)}:{_spell(fields[key])}" for key in sorted(fields)])  # noqa: UP031
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_spell, value))}]"
+    if value is None:
+        return "null"
+    if isinstance(value, int):
+        return "true" if value is True else "false" if value is False else int.__repr__(value)
+    if not isinstance(value, float) or not math.isfinite(value):
+        raise InputError(f"An .agentlog payload cannot hold {value if isinstance(value, float) else type(value)}.")
+    digits = float.__repr__(value or 0.0)
+    return format(Decimal(digits), "f") if "e" in digits else digits.removesuffix(".0")
+
+
+def _has_ascii_keys(fields: dict[str, Json]) -> bool:
+    try:
+        return "".join(fields).isascii()
+    except TypeError:
+        raise InputError("The keys of an .agentlog payload must be strings.") from None
+
+
+def _with_normal_keys(fields: dict[str, Json]) -> dict[str, Json]:
+    normal = {normalize("NFC", key): item for key, item in fields.items()}
+    if len(normal) < len(fields):
+        raise InputError("Two keys of an .agentlog payload are equal once they are normalised.")
+    return normal

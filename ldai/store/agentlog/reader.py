@@ -1,0 +1,127 @@
+"""Streams the records of an .agentlog file, and reports the damage that it reads past."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import BinaryIO, Literal, NamedTuple
+
+import pydantic_core
+
+from ldai.core.errors import InputError
+from ldai.core.log import logger
+from ldai.core.values import from_json
+from ldai.store.agentlog.content_ids import has_id
+from ldai.store.agentlog.records import MAX_LINE_BYTES, Record
+
+FilePath = str | PathLike[str]
+
+_BUFFER_BYTES = 2**18
+
+
+class Problem(NamedTuple):
+    """Damage that does not stop a file from being read. `line` is the first of the `lines` that have it."""
+
+    file: str
+    line: int
+    kind: Literal["cut_off", "wrong_id"]
+    lines: int = 1
+
+    def __str__(self) -> str:
+        if self.kind == "cut_off":
+            return f"{self.file}:{self.line}: the last line is cut off. The records before it were read."
+        more = f", as in {self.lines - 1:,} more records" if self.lines > 1 else ""
+        return (
+            f"{self.file}:{self.line}: wrong id: it is not the hash of the payload{more}. They were read as they are."
+        )
+
+
+Report = Callable[[Problem], object]
+
+
+def log_problem(problem: Problem) -> None:
+    logger.warning("%s", problem)
+
+
+def trace_files(path: FilePath) -> list[Path]:
+    """The file itself, or the .agentlog files anywhere under a folder, in order of name."""
+    if not (path := Path(path)).is_dir():
+        return [path]
+    # macOS leaves a binary "._name" beside each file that it copies to another file system.
+    files = [file for file in path.rglob("*") if file.suffix.lower() == ".agentlog" and not file.name.startswith("._")]
+    if not files:
+        raise InputError(f"{path}: this folder holds no .agentlog files.")
+    return sorted(filter(Path.is_file, files))
+
+
+def open_trace(path: FilePath) -> BinaryIO:
+    try:
+        return open(path, "rb", buffering=_BUFFER_BYTES)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+
+
+def read_records(path: FilePath, *, report: Report = log_problem, check_ids: bool = True) -> Iterator[Record]:
+    """Each record in turn. A cut-off last line and wrong ids go to `report`; other damage raises InputError."""
+    return (record for _, record in numbered_records(path, report, check_ids))
+
+
+def numbered_records(path: FilePath, report: Report, check_ids: bool) -> Iterator[tuple[int, Record]]:
+    parse = pydantic_core.from_json
+    first_wrong = wrong = 0
+    any_read = False
+    with open_trace(path) as file:
+        lines = iter(partial(file.readline, MAX_LINE_BYTES + 2), b"")
+        for number, line in enumerate(lines, 1):
+            if len(line) > MAX_LINE_BYTES + 1:
+                raise InputError(f"{path}:{number}: longer than the limit of {MAX_LINE_BYTES // 2**20} MiB a line.")
+            try:
+                record = parse(line, cache_strings="keys")
+            except ValueError:
+                if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
+                    continue
+                try:
+                    record = from_json(line.decode())
+                except ValueError as error:
+                    is_torn = line.startswith(b'{"') or line == b"{"
+                    if not (any_read and is_torn) or any(later.strip() for later in lines):
+                        raise InputError(f"{path}:{number}: {_why_unreadable(error)}") from None
+                    report(Problem(str(path), number, "cut_off"))
+                    break
+            if not is_record(record):
+                raise InputError(f"{path}:{number}: {NOT_A_RECORD}")
+            if check_ids and not has_id(record["payload"], record.get("id")):
+                first_wrong, wrong = first_wrong or number, wrong + 1
+            any_read = True
+            yield number, record
+    if wrong:
+        report(Problem(str(path), first_wrong, "wrong_id", wrong))
+
+
+NOT_A_RECORD = 'not an .agentlog record, which is an object with a "kind" and a "payload" object.'
+
+
+def is_record(record: object) -> bool:
+    return isinstance(record, dict) and type(record.get("kind")) is str and isinstance(record.get("payload"), dict)
+
+
+def _why_unreadable(error: ValueError) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return "not UTF-8 text. Save the file as UTF-8."
+    return f"not valid JSON: {getattr(error, 'msg', error)}. An .agentlog file has one whole record on each line."
+
+
+def has_marked_sessions(path: FilePath) -> bool:
+    """Whether a file has two or more `metadata` records. Only lines with that word are parsed."""
+    found = 0
+    with open_trace(path) as file:
+        for line in iter(partial(file.readline, MAX_LINE_BYTES + 2), b""):
+            if b'"metadata"' in line:
+                try:
+                    found += from_json(line.removeprefix(codecs.BOM_UTF8))["kind"] == "metadata"
+                except (ValueError, TypeError, KeyError):
+                    continue
+                if found == 2:
+                    return True
+    return False
