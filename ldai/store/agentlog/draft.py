@@ -29,7 +29,7 @@ class Origin(NamedTuple):
 
 
 class Draft:
-    """`is_whole` marks an exported run, each of whose steps has records of its own. `block` is an `ldai.run` block's id."""
+    """`is_whole` marks an exported run, whose every step has its own records. `block` is an `ldai.run` block's id."""
 
     __slots__ = (
         *("_error", "_header", "_last_id", "_latest", "_number", "_origin", "_redacted", "_steps"),

@@ -41,7 +41,8 @@ def read_runs(
         if file.is_file():
             marked = has_marked_sessions(file)
         else:  # A pipe can be read only once.
-            marked = _is_marked(record for _, record in (records := list(records)))
+            records = list(records)
+            marked = _is_marked(record for _, record in records)
         yield from _Sessions(marked, {"file": name}, messages).read(records, f"{file}:")
 
 
