@@ -1,0 +1,143 @@
+"""Removes keys, tokens and personal data from text, JSON values and runs."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property, lru_cache
+from os import PathLike
+from typing import Any
+
+from ldai.core.documents import read_document
+from ldai.core.errors import InputError
+from ldai.core.run import Run
+from ldai.core.run_redaction import RunRedaction, private_values, redact_variation, without_prompts
+from ldai.core.secret_patterns import SecretPattern, field_secret
+from ldai.core.secret_search import MARKER, Search, marker
+from ldai.core.values import FrozenDict, FrozenList, Json
+
+Patterns = Mapping[str, str | re.Pattern[str]] | Iterable[Any]
+
+_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s"}
+_SHORT = 64
+
+
+class Redactor:
+    """Replaces each secret with `[REDACTED:<name>]`, in time linear in the text.
+
+    `patterns` adds to the built-in ones: a mapping of names to regular expressions, or a list of expressions.
+    The values of JSON fields named in `allowlist_keys` are left as they are.
+    """
+
+    def __init__(self, patterns: Patterns | None = None, allowlist_keys: Iterable[str] | None = None) -> None:
+        self._allowed = frozenset([allowlist_keys] if isinstance(allowlist_keys, str) else allowlist_keys or ())
+        if own := _read_patterns(patterns or ()):
+            self._search = Search(own)
+        # Field names, short values and variations come again in run after run.
+        self._short = lru_cache(maxsize=4096)(lambda text: self._search.clean(text))
+        self._variation = lru_cache(maxsize=256)(lambda variation: redact_variation(variation, self))
+
+    @cached_property
+    def _search(self) -> Search:
+        return _built_in()
+
+    def text(self, text: str, private: Sequence[str] = ()) -> str:
+        """The text without secrets, and without any of the `private` values."""
+        if len(text) > _SHORT or private:
+            return self._search.clean(text, private)
+        return text if (cleaned := self._short(text)) == text else cleaned
+
+    def value(self, value: Json, private: Sequence[str] = ()) -> Json:
+        """A JSON value with every string redacted: the very same object if nothing in it changes."""
+        if isinstance(value, str):
+            return self.text(value, private)
+        if isinstance(value, dict):
+            return self._fields(value, private)
+        if isinstance(value, list | tuple):
+            items = [self.value(item, private) for item in value]
+            if all(new is old for new, old in zip(items, value, strict=True)):
+                return value
+            return FrozenList(items) if type(value) is FrozenList else items
+        return marker("private") if private and type(value) in (int, float) and str(value) in private else value
+
+    def run(self, run: Run) -> Run:
+        """The run as it may be kept: redacted, without its context, and without prompts unless they are captured."""
+        private = private_values(run)
+        if not run.captured:
+            run = without_prompts(run)
+        variation, prompts = self._variation(run.variation) if run.variation else (None, {})
+        return RunRedaction(self, private, {} if private else prompts).run(run, variation)
+
+    def _fields(self, fields: dict[Any, Json], private: Sequence[str]) -> Json:
+        cleaned, changed = {}, False
+        for key, old in fields.items():
+            name, new = key, old
+            if key not in self._allowed and not _is_media(fields, key):
+                new = self.value(old, private)
+                if isinstance(key, str):
+                    name = self.text(key, private)
+                    if isinstance(new, str) and (kind := field_secret(key, new)) and not MARKER.fullmatch(new):
+                        new = marker(kind)
+            changed = changed or new is not old or name is not key
+            cleaned[f"{name}{len(cleaned)}" if name in cleaned else name] = new
+        return fields if not changed else FrozenDict(cleaned) if type(fields) is FrozenDict else cleaned
+
+
+def _is_media(fields: Mapping[Any, Json], key: object) -> bool:
+    """Base64 can look like a key by chance, and a marker would ruin the picture."""
+    if key == "url":
+        return isinstance(url := fields[key], str) and bool(re.match(r"data:(image|audio)/[\w.+-]+;base64,\S*\Z", url))
+    return key == "data" and fields.get("type") == "base64"
+
+
+def _read_patterns(patterns: Patterns) -> list[SecretPattern]:
+    entries = [patterns] if isinstance(patterns, str | re.Pattern) else patterns
+    own = []
+    for entry in entries.items() if isinstance(entries, Mapping) else entries:
+        name, regex = entry[:2] if isinstance(entry, tuple) else ("custom", entry)
+        name, regex = getattr(regex, "name", name), getattr(regex, "regex", regex)  # shadow-diff's Pattern
+        if isinstance(regex, re.Pattern):
+            regex = "".join(f"(?{letter})" for flag, letter in _FLAGS.items() if regex.flags & flag) + regex.pattern
+        if not isinstance(regex, str) or not MARKER.fullmatch(marker(name)):
+            raise InputError(
+                f'The redaction pattern "{name}" needs a name of letters, digits and "_", and a regular expression.'
+            )
+        own.append(SecretPattern(name, regex))
+    return own
+
+
+@cache
+def _built_in() -> Search:
+    return Search()
+
+
+def read_redactor(path: str | PathLike[str]) -> Redactor:
+    """A redactor with the patterns of a JSON or YAML file, which maps names to regular expressions."""
+    patterns = read_document(path).parse(dict[str, str])
+    try:
+        return Redactor(patterns)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+@cache
+def _from_environment(path: str) -> Redactor:
+    return read_redactor(path) if path else Redactor()
+
+
+_chosen: Redactor | None = None
+
+
+def set_redactor(redactor: Redactor | None) -> None:
+    """Use this redactor for all that this process stores or records. None restores the default."""
+    global _chosen
+    _chosen = redactor
+
+
+def default_redactor() -> Redactor:
+    """The one given to `set_redactor`, or else the built-in patterns and those in the file LDAI_REDACT_PATTERNS."""
+    return _chosen or _from_environment(os.environ.get("LDAI_REDACT_PATTERNS", ""))
+
+
+def redact(text: str) -> str:
+    """The text with `[REDACTED:<name>]` in place of each key, token, password, email, phone or account number."""
+    return default_redactor().text(text)
