@@ -1,0 +1,238 @@
+"""One connection to a store, which is safe across threads and fork, and whose errors are all StoreErrors."""
+
+import contextlib
+import importlib
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ldai.core.errors import StoreError
+from ldai.store.target import Target
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection, Engine
+
+T = TypeVar("T")
+
+SCHEMA_VERSION = 1
+PATIENCE = 30.0
+"""Seconds that a command waits for other writers."""
+
+_FORK_WAIT = 6.0
+_FILE_SETTINGS = "PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON; PRAGMA cache_size=-16000;"
+_FILE_SETTINGS += "PRAGMA wal_autocheckpoint=8000; PRAGMA journal_size_limit=67108864"
+_DAMAGED = "Move the file away to start a new store, or name another."
+_ADVICE = {
+    "SQLITE_NOTADB": _DAMAGED,
+    "SQLITE_CORRUPT": _DAMAGED,
+    "SQLITE_FULL": "Free some space, for example with `ldai prune`.",
+    "SQLITE_CANTOPEN": "Check that it is a file, and that you may write to it and to its folder.",
+    "SQLITE_READONLY": "Check that you may write to it and to its folder.",
+}
+
+
+class BusyError(StoreError):
+    """Another writer is in the way. Trying again soon may work."""
+
+
+class UnreachableError(StoreError):
+    """The server is down or out of reach. Trying again later may work."""
+
+
+def toolkit(name: str) -> Any:
+    """One of this package's modules that import SQLAlchemy, which takes longer than most commands do."""
+    return importlib.import_module(f"ldai.store.{name}")
+
+
+class Database:
+    """It connects on first use. `rows` reads a SQLite file without loading the toolkit."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.lock = threading.RLock()
+        self._file: sqlite3.Connection | None = None
+        self._inode = 0
+        self._engine: Engine | None = None
+        self._key: bytes | None = None
+        self._held: list[object] = []
+        weakref.finalize(self, _close_all, self._held, os.getpid()).atexit = False  # type: ignore[misc]
+        _databases.add(self)
+
+    def key(self, *, create: bool) -> bytes | None:
+        """The store's key for hashes, once its schema is up to date. None if there is no store and none is made."""
+        with self._guard():
+            if self._file and self._inode != _inode(self.target.address):
+                self.close()
+            if self._key is None:
+                version = self._version()
+                if not version and not create:
+                    return None
+                if version > SCHEMA_VERSION:
+                    raise StoreError(f"{self.target.name}: made by a newer ldai (schema {version}). Upgrade ldai.")
+                if version < SCHEMA_VERSION:
+                    self._migrate()
+                self._key = bytes.fromhex(self.rows("SELECT hash_key FROM ldai_store")[0][0])
+            return self._key
+
+    def rows(self, sql: str, values: Mapping[str, object] | None = None) -> list[Any]:
+        """The result of a query in the SQL that both databases share, with `:name` for each value."""
+        with self._guard():
+            if self.target.is_file:
+                return self._open_file().execute(sql, values or {}).fetchall()
+            return toolkit("engine").rows(self._open_engine(), sql, values or {})  # type: ignore[no-any-return]
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator["Connection"]:
+        with self._guard(), self._open_engine().begin() as connection:
+            if self.target.is_file:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        """Let go of the connection. The next use opens another."""
+        with self.lock:
+            self._file = self._engine = self._key = None
+            _close_all(self._held)
+
+    def _version(self) -> int:
+        if self.target.is_file and not os.path.exists(self.target.address):
+            return 0
+        in_file = "SELECT count(*) FROM sqlite_master WHERE name = 'ldai_store'"
+        found = self.rows(in_file if self.target.is_file else "SELECT to_regclass('ldai_store')")[0][0]
+        return int(self.rows("SELECT version FROM ldai_store")[0][0]) if found else 0
+
+    def _migrate(self) -> None:
+        if self.target.is_file:
+            _create_private(Path(self.target.address))
+            self.rows("PRAGMA journal_mode=WAL")
+        with self.transaction() as connection:
+            toolkit("schema").migrate(connection)
+
+    def _open_file(self) -> sqlite3.Connection:
+        if self._file is None:
+            address = Path(self.target.address).as_uri() + "?mode=rw"
+            # A statement for a whole batch is large, so few are kept. Waits are short, so that a fork is not held up.
+            file = sqlite3.connect(
+                address, 0.5, isolation_level=None, check_same_thread=False, cached_statements=16, uri=True
+            )
+            self._held.append(file)
+            file.executescript(_FILE_SETTINGS)
+            self._file, self._inode = file, _inode(self.target.address)
+        return self._file
+
+    def _open_engine(self) -> "Engine":
+        if self._engine is None:
+            engines = toolkit("engine")
+            self._engine = engines.on_file(self._open_file()) if self.target.is_file else engines.on_server(self.target)
+            self._held.append(self._engine)
+        return self._engine
+
+    @contextlib.contextmanager
+    def _guard(self) -> Iterator[None]:
+        with self.lock:
+            try:
+                yield
+            except Exception as error:
+                if (translated := self._translate(getattr(error, "orig", None) or error)) is None:
+                    raise
+                if not isinstance(translated, BusyError) or self._file is None:
+                    self.close()
+                # The toolkit's own error quotes the statement's values.
+                raise translated from None
+
+    def _translate(self, error: BaseException) -> StoreError | None:
+        name = self.target.name
+        if isinstance(error, sqlite3.Error):
+            code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+            if code in ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL"):
+                return BusyError(f"{name}: locked by another process.")
+            return StoreError(f"{name}: {error}. {_ADVICE.get(code, '')}".rstrip())
+        if isinstance(error, OSError):
+            return StoreError(f"{name}: {error.strerror}.")
+        if type(error).__module__.startswith("psycopg"):
+            state = getattr(error, "sqlstate", None) or ""
+            cause = self.target.without_password(str(error)).partition("\n")[0]
+            if state.startswith(("40", "55P03")):
+                return BusyError(f"{name}: {cause}.")
+            gone = state.startswith(("08", "57P", "53300", "25006")) if state else _is_about_connecting(error)
+            return (UnreachableError if gone else StoreError)(f"{name}: {cause}.")
+        return None
+
+
+def patiently(action: Callable[[], T]) -> T:
+    """Do it, waiting for a turn while other writers are in the way."""
+    end = time.monotonic() + PATIENCE
+    while True:
+        try:
+            return action()
+        except BusyError:
+            if time.monotonic() > end:
+                raise
+            time.sleep(0.01)
+
+
+def _is_about_connecting(error: BaseException) -> bool:
+    return any(kind.__name__ in ("OperationalError", "InterfaceError") for kind in type(error).__mro__)
+
+
+def _inode(path: str) -> int:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return 0
+
+
+def _create_private(path: Path) -> None:
+    """SQLite would make the file readable by all. Its -wal and -shm files copy this one's mode."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Closing a descriptor drops every lock that the process has on the file, so one in use is never opened here.
+    with contextlib.suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    if path.is_file() and not path.stat().st_size:
+        with contextlib.suppress(PermissionError):
+            path.chmod(0o600)
+
+
+def _close_all(held: list[Any], owner: int | None = None) -> None:
+    while held and owner in (None, os.getpid()):
+        with contextlib.suppress(Exception):
+            handle = held.pop()
+            handle.close() if isinstance(handle, sqlite3.Connection) else handle.dispose()
+
+
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+_forking = threading.local()
+_abandoned: list[object] = []
+
+
+def _before_fork() -> None:
+    # A child that inherits an open SQLite file believes that it holds the parent's locks, and can lose its writes.
+    # One that inherits a half-finished import waits on it for ever. So the writer's batch ends first.
+    _forking.locked = []
+    for database in sorted(_databases, key=id):
+        if database.lock.acquire(timeout=_FORK_WAIT):
+            _forking.locked.append(database)
+            database.close()
+
+
+def _in_parent() -> None:
+    for database in vars(_forking).pop("locked", ()):
+        database.lock.release()
+
+
+def _in_child() -> None:
+    vars(_forking).clear()
+    for database in list(_databases):
+        _abandoned.append(database._held[:])
+        database._held.clear()
+        database.lock = threading.RLock()
+        database.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

@@ -1,0 +1,100 @@
+"""Reads runs back a page at a time, so that memory is flat and no transaction stays open."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from ldai.core.errors import StoreError
+from ldai.core.messages import Request
+from ldai.core.run import Run
+from ldai.core.run_format import NO_BASE, read_base, read_run, read_variation
+from ldai.core.values import from_json
+from ldai.core.variation import Variation
+from ldai.store.connection import Database, patiently
+from ldai.store.labels import label
+
+PAGE = 250
+COLUMNS = "{0}.due_at, {0}.variation_id, {0}.body"
+
+Names = str | Sequence[str] | None
+
+
+class Where:
+    """Conditions on the run `r`. Values never become part of the SQL."""
+
+    def __init__(self) -> None:
+        self.conditions: list[str] = []
+        self.values: dict[str, object] = {}
+
+    def add(self, condition: str, *values: object) -> "Where":
+        """Each `{}` stands for one value."""
+        names = [f"v{len(self.values) + index}" for index in range(len(values))]
+        self.values.update(zip(names, values, strict=True))
+        self.conditions.append(condition.format(*(f":{name}" for name in names)))
+        return self
+
+    def among(self, column: str, names: Names) -> "Where":
+        if names is None:
+            return self
+        listed = [names] if isinstance(names, str) else names
+        return self.add(f"{column} IN ({', '.join(['{}'] * len(listed)) or 'NULL'})", *map(label, listed))
+
+    def status(self, status: str | None) -> "Where":
+        if status not in (None, "completed"):
+            self.add("r.status <> 'completed'")  # The condition of the partial index.
+        if status == "lost":
+            return self.add("r.status IN ('lost', 'pending') AND coalesce(r.due_at, 0) < {}", time.time())
+        if status == "pending":
+            self.add("r.due_at >= {}", time.time())
+        return self.among("r.status", status)
+
+    def __str__(self) -> str:
+        return " AND ".join(self.conditions) or "1 = 1"
+
+
+class Reader:
+    """With `variations=False` runs come without theirs, whose parser is slow to load."""
+
+    def __init__(self, database: Database, variations: bool) -> None:
+        self._database, self._variations = database, variations
+        self._variation = lru_cache(maxsize=512)(self._read_variation)
+
+    def rows(self, sql: str, values: Mapping[str, object] | None = None) -> list[Any]:
+        return patiently(lambda: self._database.rows(sql, values))
+
+    def pages(
+        self, columns: str, where: Where, *, join: str = "", newest_first: bool = False, limit: int | None = None
+    ) -> Iterator[Any]:
+        """Rows of `columns` in order of time, and of arrival within one moment."""
+        order, beyond = ("DESC", "<") if newest_first else ("ASC", ">")
+        after, values = "", dict(where.values)
+        while size := PAGE if limit is None else max(0, min(PAGE, limit)):
+            page = self.rows(
+                f"SELECT r.started_at, r.seq, {columns} FROM ldai_runs r {join} WHERE {after} {where} "
+                f"ORDER BY r.started_at {order}, r.seq {order} LIMIT {size}",
+                values,
+            )
+            yield from (row[2:] for row in page)
+            if len(page) < size:
+                return
+            limit = limit and limit - size
+            after = f"(r.started_at, r.seq) {beyond} (:time, :seq) AND"
+            values["time"], values["seq"] = page[-1][:2]
+
+    def runs(self, where: Where, *, newest_first: bool = False, limit: int | None = None) -> Iterator[Run]:
+        return (
+            self.run(*row) for row in self.pages(COLUMNS.format("r"), where, newest_first=newest_first, limit=limit)
+        )
+
+    def run(self, due_at: float | None, variation_id: str | None, body: str) -> Run:
+        try:
+            run = read_run(from_json(body), *(self._variation(variation_id) if variation_id else (NO_BASE, None)))
+        except (ValueError, LookupError, TypeError) as error:
+            cause = str(error) if "Upgrade ldai" in str(error) else "A stored run is damaged."
+            raise StoreError(f"{self._database.target.name}: {cause}") from None
+        return run._replace(status="lost") if due_at is not None and due_at < time.time() else run
+
+    def _read_variation(self, variation_id: str) -> tuple[Request, Variation | None]:
+        data = from_json(self.rows("SELECT body FROM ldai_variations WHERE id = :id", {"id": variation_id})[0][0])
+        return read_base(data["base"]), read_variation(data) if self._variations else None

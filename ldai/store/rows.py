@@ -1,0 +1,142 @@
+"""Turns runs and scores into rows: fingerprinted, priced, and then redacted."""
+
+import math
+import re
+import time
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ldai.core.context import Context
+from ldai.core.ids import digest
+from ldai.core.messages import Request
+from ldai.core.pairing_keys import fingerprints, identity
+from ldai.core.prices import Prices
+from ldai.core.redaction import Redactor
+from ldai.core.run import ModelStep, Run, Score
+from ldai.core.run_format import NO_BASE, base_data, base_of, run_data, variation_data
+from ldai.core.run_redaction import private_values
+from ldai.core.values import to_json
+from ldai.core.variation import Variation
+from ldai.store.labels import label
+from ldai.store.spend import Call, calls_of
+
+# A row gives way only to one of a later stage.
+PENDING, NEVER_RAN, ENDED = 0, 1, 2
+_NEVER_RAN = frozenset({"lost", "dropped", "cancelled", "paused", "over_budget"})
+_HASHED = re.compile(r"hash:[0-9a-f]{32}")
+_REMEMBERED = 4096
+
+
+class RunRow(NamedTuple):
+    columns: dict[str, Any]
+    calls: list[Call]
+
+
+class Batch(NamedTuple):
+    """What one transaction writes. A run or a score that comes twice is here once."""
+
+    runs: dict[str, RunRow]
+    variations: dict[str, str]
+    scores: dict[tuple[str, str, str], dict[str, Any]]
+
+
+def context_identity(kind: str, name: str, key: bytes) -> str:
+    return identity(f"context/{kind}/{name}", key)
+
+
+def conversation_identity(name: str, key: bytes) -> str:
+    return name if _HASHED.fullmatch(name) else f"hash:{identity(f'conversation/{name}', key)}"
+
+
+class RowMaker:
+    """Makes the rows of one store."""
+
+    def __init__(self) -> None:
+        self._prices = Prices()
+        # A judge's reasoning can repeat a private value, and a score does not carry them.
+        self._private: dict[str, tuple[str, ...]] = {}
+
+    def add(self, batch: Batch, item: Run | Score, key: bytes, redactor: Redactor) -> None:
+        if isinstance(item, Score):
+            self._add_score(batch, item, redactor)
+            return
+        if private := private_values(item):
+            self._remember(private, item.id, item.parent_id)
+        self._add_run(batch, item, key, redactor, private, item.started_at)
+        for shadow in item.pending_shadows():
+            self._add_run(batch, shadow, key, redactor, private, item.started_at + item.duration_ms / 1000)
+
+    def _remember(self, private: tuple[str, ...], *run_ids: str | None) -> None:
+        if len(self._private) > 2 * _REMEMBERED:
+            self._private = dict(list(self._private.items())[-_REMEMBERED:])
+        self._private.update((run_id, private) for run_id in run_ids if run_id)
+
+    def _add_run(
+        self, batch: Batch, run: Run, key: bytes, redactor: Redactor, private: tuple[str, ...], waits_from: float
+    ) -> None:
+        status, run_id = run.status, label(run.id)
+        stage = PENDING if status == "pending" else NEVER_RAN if not run.steps and status in _NEVER_RAN else ENDED
+        if (earlier := batch.runs.get(run_id)) and earlier.columns["stage"] >= stage:
+            return
+        identities = _identities(run.context, key) if run.context else ""
+        if conversation := run.conversation_id:
+            conversation = conversation_identity(str(conversation), key)
+            identities += conversation
+        price = self._prices.of_step
+        steps = tuple([ModelStep(*step[:6], price(step)) if type(step) is ModelStep else step for step in run.steps])
+        hashes = run.fingerprints or fingerprints(run, key)
+        run = redactor.run(
+            run._replace(steps=steps, fingerprints=hashes, conversation_id=conversation, context=None, private=private)
+        )
+        variation_id, variation, base = _stored(run.variation) if run.variation else (None, "", NO_BASE)
+        columns = {
+            "id": run_id,
+            "kind": label(run.kind),
+            "task_type": label(run.task_type),
+            "status": label(status),
+            "stage": stage,
+            "started_at": _finite(run.started_at),
+            "due_at": waits_from + _overdue_after(run) if stage == PENDING else None,
+            "parent_id": run.parent_id and label(run.parent_id),
+            "variation_id": variation_id,
+            "identities": identities or None,
+            "body": to_json(run_data(run, base)),
+        }
+        batch.runs[run_id] = RunRow(columns, calls_of(run))
+        if variation_id:
+            batch.variations[variation_id] = variation
+
+    def _add_score(self, batch: Batch, score: Score, redactor: Redactor) -> None:
+        run_id, source, name = map(label, score[:3])
+        batch.scores[run_id, source, name] = {
+            "run_id": run_id,
+            "source": source,
+            "name": name,
+            "value": _finite(score.value),
+            "reasoning": to_json(redactor.text(score.reasoning, self._private.get(score.run_id, ()))),
+            "created_at": _finite(score.created_at) or time.time(),
+        }
+
+
+def _overdue_after(shadow: Run) -> float:
+    """Seconds after its primary's end: its own timeout, twice that again in a queue, and a moment to be written."""
+    return 3 * shadow.shadow.timeout_ms / 1000 + 1 if shadow.shadow else 0
+
+
+def _finite(number: float) -> float:
+    if not math.isfinite(number):
+        raise ValueError("not a finite number")
+    return float(number)
+
+
+def _identities(context: Context, key: bytes) -> str:
+    """One for each kind, so that a user is found inside a multi-context too."""
+    keys = context.keys or {"user": context.key}
+    return "".join([f"{context_identity(kind, name, key)} " for kind, name in keys.items()])
+
+
+@lru_cache(maxsize=256)
+def _stored(variation: Variation) -> tuple[str, str, Request]:
+    base = base_of(variation)
+    body = to_json({**variation_data(variation), "base": base_data(base)})
+    return digest(body), body, base

@@ -1,0 +1,33 @@
+"""Writes runs and scores, a batch to a transaction."""
+
+from collections.abc import Callable, Iterable
+
+from ldai.core.redaction import default_redactor
+from ldai.core.run import Run, Score
+from ldai.store.connection import Database, toolkit
+from ldai.store.rows import Batch, RowMaker
+
+
+class Writer:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._maker = RowMaker()
+
+    def prepare(self, items: Iterable[Run | Score], on_error: Callable[[Exception], None] | None = None) -> Batch:
+        """Open or make the store, and make the rows. With `on_error`, a bad item costs only itself."""
+        with self._database.lock:
+            key, redactor = self._database.key(create=True) or b"", default_redactor()
+            batch = Batch({}, {}, {})
+            for item in items:
+                try:
+                    self._maker.add(batch, item, key, redactor)
+                except Exception as error:
+                    if on_error is None:
+                        raise
+                    on_error(error)
+            return batch
+
+    def commit(self, batch: Batch) -> int:
+        """Gives the number of new runs. Committing a batch again changes nothing."""
+        with self._database.transaction() as connection:
+            return int(toolkit("statements").write(connection, batch))
