@@ -63,7 +63,7 @@ def clause_mistake(clause: JsonObject, segments: Collection[str]) -> str | None:
         return "needs a date or time" if operator in ("before", "after") else "needs a value, or a list of values"
     if operator.startswith(("less", "greater")):
         return None if all(map(is_number, values)) else f"{operator} needs a number"
-    needs_text = operator not in ("in", "before", "after") or clause["attribute"] == "key"
+    needs_text = operator not in ("in", "before", "after") or clause.get("attribute") == "key"
     if needs_text and not all(isinstance(value, str) for value in values):
         return "needs text; put the value in quotes"
     try:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ldai.core.errors import InputError
 from ldai.core.validation import Location
-from ldai.core.values import Json, JsonObject
+from ldai.core.values import Json, JsonObject, from_json
 from ldai.core.variation_format import is_number
 
 FALLTHROUGH = "fallthrough"
@@ -79,3 +79,11 @@ def written_end(ends_at: float | None) -> str | None:
     if ends_at is None or ends_at >= NEVER:
         return None
     return datetime.fromtimestamp(max(ends_at, 0) // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def typed_value(text: str) -> Json:
+    """A value from the command line: JSON if it reads as that, and otherwise the text."""
+    try:
+        return from_json(text)
+    except ValueError:
+        return text

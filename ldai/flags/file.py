@@ -52,7 +52,6 @@ class _Processor(UpdateProcessor):
 
     def start(self) -> None:
         self._file.catch_up()
-        self._load(self._file.current)
         self._stop = self._file.follow(self._load)
         if self._sink:
             self._sink.update_status(DataSourceState.VALID, None)

@@ -41,7 +41,6 @@ class LocalShadows:
         on_fork(self)
 
     def after_fork(self) -> None:
-        self._take(self._file.current)
         if not self._closed:
             self._stop = self._file.follow(self._take)
 

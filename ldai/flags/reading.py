@@ -1,7 +1,7 @@
 """Finds and reads a flags file, without loading ldclient."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ldai.core.documents import Document, read_document
@@ -27,6 +27,23 @@ def find_flags(given: FilePath | None = None, names: Iterable[str] = FLAGS_NAMES
     if found := given or os.environ.get("LDAI_FLAGS") or next(filter(os.path.exists, names), None):
         return Path(found)
     raise InputError("No flags file here. Name one with --flags or LDAI_FLAGS, or run `ldai init` to write one.")
+
+
+def find_any(*given: Path | None) -> Path:
+    """The one given file, or else the flags file, or else the shadows file in the current folder."""
+    named = list(dict.fromkeys(filter(None, given)))
+    if len(named) > 1:
+        raise InputError(f"This command works on one file at a time, not on {' and '.join(map(str, named))}.")
+    return find_flags(named[0] if named else None, FLAGS_NAMES + SHADOWS_NAMES)
+
+
+def split_file(words: Sequence[str], usage: str) -> tuple[Path | None, list[str]]:
+    """The file among a command's arguments, and one word for each name in `usage`; an absent `[NAME]` is empty."""
+    file = next((word for word in words if word.lower().endswith((".json", ".yaml", ".yml"))), None)
+    rest, names = [word for word in words if word is not file], usage.split()
+    if not sum(name[0] != "[" for name in names) <= len(rest) <= len(names):
+        raise InputError(f"Expected {usage}, and at most one .yaml or .json file. See --help.")
+    return Path(file) if file else None, rest + [""] * (len(names) - len(rest))
 
 
 def refuse(document: Document, mistakes: Mistakes) -> None:

@@ -37,9 +37,9 @@ class WatchedFile(Generic[T]):
         self._complaint = ""
 
     def follow(self, changed: Callable[[T], object]) -> Callable[[], None]:
-        """Call `changed` with each new reading, on a thread of its own. Returns the function that stops it."""
+        """Call `changed` with the reading now, and from a thread with each new one. Returns what stops the thread."""
         stop: SimpleQueue[None] = SimpleQueue()
-        delivered = self.current
+        changed(delivered := self.current)
 
         def poll() -> None:
             nonlocal delivered
