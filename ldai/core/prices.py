@@ -49,7 +49,7 @@ class Rates(NamedTuple):
 class Prices:
     """The prices of genai-prices, and a user's own, which win.
 
-    `custom` maps a model to USD per token, as `[input, output]` or `{"input": ..., "output": ..., "cached_input": ...}`.
+    `custom` maps a model to USD per token, as `[input, output]` or a mapping of input, output and cached_input.
     With `"_per": 1000000` among its keys, the figures are per million tokens. With `built_in=False` only those
     and the costs that steps already hold are used, which saves loading the table.
     """

@@ -4,6 +4,7 @@ The context, the private values and the list of sampled shadows are not written.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from ldai.core.errors import InputError
@@ -26,16 +27,14 @@ _new = tuple.__new__
 
 
 def dump_run(run: Run) -> str:
-    """One line of JSON that holds the run and its variation."""
-    return to_json({**run_data(run), "variation": run.variation and variation_data(run.variation)})
+    """The run as one line of JSON."""
+    return to_json(run_data(run))
 
 
 def load_run(text: str | bytes) -> Run:
     """The run that `dump_run` wrote. Raises InputError."""
     try:
-        data = from_json(text)
-        run = read_run(data)
-        return run._replace(variation=read_variation(data["variation"])) if data.get("variation") else run
+        return read_run(from_json(text))
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -47,7 +46,12 @@ def variation_data(variation: Variation) -> dict[str, Json]:
 
 
 def read_variation(data: JsonObject) -> Variation | None:
-    return rebuild_variation(data["source"], data["config_key"], data["fingerprint"])
+    return _parsed_variation(to_json((data["source"], data["config_key"], data["fingerprint"])))
+
+
+@lru_cache(maxsize=64)
+def _parsed_variation(text: str) -> Variation | None:
+    return rebuild_variation(*from_json(text))
 
 
 def base_of(variation: Variation) -> Request:
@@ -98,7 +102,7 @@ class _Messages:
 
 
 def run_data(run: Run, base: Request = NO_BASE) -> dict[str, Json]:
-    """A run without its variation, for `to_json`. Whatever `base` holds is left out: `read_run` needs the same one."""
+    """The run, for `to_json`. With a `base`, what that holds is left out, and so is the variation."""
     messages = _Messages(base.messages)
     steps, previous = [], base
     for step in run.steps:
@@ -123,6 +127,8 @@ def run_data(run: Run, base: Request = NO_BASE) -> dict[str, Json]:
     for name, index in _OPTIONAL_AT:
         if run[index]:
             data[name] = run[index]
+    if run.variation and base is NO_BASE:
+        data["variation"] = variation_data(run.variation)
     if run.shadow:
         data["shadow"] = run.shadow
     if run.tags:
@@ -135,12 +141,12 @@ def run_data(run: Run, base: Request = NO_BASE) -> dict[str, Json]:
 
 
 def read_run(data: JsonObject, base: Request = NO_BASE, variation: Variation | None = None) -> Run:
-    """The run that `run_data` wrote, from parsed JSON."""
+    """The run that `run_data` wrote, given the same `base`."""
     if data["version"] > VERSION:
         raise InputError(f"A run is in format {data['version']}, and this ldai reads up to {VERSION}. Upgrade ldai.")
     messages = [*base.messages]
     for item in data["messages"]:
-        messages.append(_new(Message, (*item, (), "", "", False, None)) if type(item) is list else read_message(item))
+        messages.append(read_message(item) if isinstance(item, dict) else _new(Message, (*item, *_NO_DETAILS, None)))
     steps: list[Step] = []
     request = base
     for entry in data["steps"]:
@@ -160,7 +166,7 @@ def read_run(data: JsonObject, base: Request = NO_BASE, variation: Variation | N
     return Run(  # type: ignore[misc]
         *data["run"],
         steps=tuple(steps),
-        variation=variation,
+        variation=read_variation(data["variation"]) if "variation" in data else variation,
         input=given,
         shadow=link and ShadowLink(*link),
         tags=data.get("tags", EMPTY),

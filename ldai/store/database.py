@@ -78,9 +78,7 @@ class Store:
         newest_first: bool = False,
     ) -> Iterator[Run]:
         """Runs in order of time, as a stream. `since` is in epoch seconds; `task_type` and `kind` may be lists."""
-        where = Where().among("r.task_type", task_type).among("r.kind", kind).status(status)
-        if since is not None:
-            where.add("r.started_at >= {}", since)
+        where = Where().runs(task_type, kind, status, since)
         return self.reader.runs(where, newest_first=newest_first, limit=limit) if self.readable() else iter(())
 
     def get(self, id_prefix: str) -> Run:
@@ -114,9 +112,7 @@ class Store:
 
     def shadow_pairs(self, config: str | None = None, since: float | None = None) -> Iterator[tuple[Run, Run]]:
         """Each stored primary with each of its shadows, whatever their fate, oldest first."""
-        where = Where().among("r.kind", "shadow").among("r.task_type", config)
-        if since is not None:
-            where.add("r.started_at >= {}", since)
+        where = Where().runs(config, "shadow", None, since)
         columns, join = f"{COLUMNS.format('p')}, {COLUMNS.format('r')}", "JOIN ldai_runs p ON p.id = r.parent_id"
         rows = self.reader.pages(columns, where, join=join) if self.readable() else ()
         return ((self.reader.run(*row[:3]), self.reader.run(*row[3:])) for row in rows)
@@ -130,10 +126,10 @@ class Store:
             while after:
                 where = Where().among("run_id", chunk).among("source", source).among("name", name)
                 where.add("(run_id, source, name) > ({}, {}, {})", *after)
-                sql = f"SELECT {', '.join(Score._fields)} FROM ldai_scores WHERE {where} ORDER BY 1, 2, 3 LIMIT {PAGE * 8}"
+                sql = f"SELECT {', '.join(Score._fields)} FROM ldai_scores WHERE {where} ORDER BY 1, 2, 3 LIMIT {PAGE}"
                 page = self.reader.rows(sql, where.values)
                 yield from (Score(*row[:4], from_json(row[4]), row[5]) for row in page)  # type: ignore[call-arg]
-                after = tuple(page[-1][:3]) if len(page) == PAGE * 8 else ()
+                after = tuple(page[-1][:3]) if len(page) == PAGE else ()
 
     def task_types(self) -> list[str]:
         """Every config key and task label, in order."""

@@ -40,7 +40,10 @@ class Where:
         listed = [names] if isinstance(names, str) else names
         return self.add(f"{column} IN ({', '.join(['{}'] * len(listed)) or 'NULL'})", *map(label, listed))
 
-    def status(self, status: str | None) -> "Where":
+    def runs(self, task_type: Names, kind: Names, status: str | None, since: float | None) -> "Where":
+        self.among("r.task_type", task_type).among("r.kind", kind)
+        if since is not None:
+            self.add("r.started_at >= {}", since)
         if status not in (None, "completed"):
             self.add("r.status <> 'completed'")  # The condition of the partial index.
         if status == "lost":

@@ -17,7 +17,7 @@ GROUPS = ("kind", "task_type", "variation", "model", "answered_by")
 FIGURES = ("calls", "metered", "priced", *Usage._fields, "cost")
 MINUTE, HOUR = 60, 3600
 
-_MAX_TOKENS = 2**40
+_LARGEST = 2**40
 _NO_USAGE = Usage()
 _SHARE = {"primary": "served", "recorded": "served"}
 _SUMS = f"""
@@ -51,7 +51,7 @@ def calls_of(run: Run) -> list[Call]:
         if type(step) is ModelStep:
             request, response, cost = step.request, step.response, step.cost
             usage = response and response.usage
-            if abs(minute) > _MAX_TOKENS or (usage and not 0 <= min(usage) <= max(usage) < _MAX_TOKENS):
+            if abs(minute) > _LARGEST or (usage and not 0 <= min(usage) <= max(usage) < _LARGEST):
                 raise ValueError("a time or a token count is out of range")
             names = (run.kind, run.task_type, request.variation_key, request.model, response.model if response else "")
             figures = (1, bool(usage), bool(usage) and cost is not None, *(usage or _NO_USAGE), cost or 0.0)
@@ -77,8 +77,8 @@ def _sum(rows: Iterable[Iterable[float]]) -> list[float]:
 
 
 def read_spend(database: Database, since: float, by: By, prices: Prices, task_type: str | None) -> list[Spend]:
-    """Spend from the start of the minute that holds `since`, dearest first. The user's own prices replace stored ones."""
-    minute = int(since // MINUTE) * MINUTE
+    """Spend from the start of the minute that holds `since`, dearest first. The user's own prices win."""
+    minute = int(max(since, -_LARGEST) // MINUTE) * MINUTE
     groups: dict[tuple[str, str], list[Spend]] = {}
     for row in database.rows(_SUMS, {"minute": minute, "hour": minute + -minute % HOUR}):
         kind, task, variation, model, answered_by = row[:5]

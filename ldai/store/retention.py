@@ -1,0 +1,106 @@
+"""Deletes runs, by age or by whose they are, with their shadows, judges, replays and scores."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from ldai.core.errors import InputError, StoreError
+from ldai.store.connection import BusyError, patiently, toolkit
+from ldai.store.database import Store
+from ldai.store.reading import PAGE, Where
+from ldai.store.rows import context_identity, conversation_identity
+from ldai.store.spend import calls_of
+
+
+class Deleted(NamedTuple):
+    runs: int = 0
+    scores: int = 0
+
+
+def prune(store: Store, before: float, *, dry_run: bool = False) -> Deleted:
+    """Delete the runs that started before an epoch time."""
+    if not store.readable():
+        return Deleted()
+    deleted = _delete(store, Where().add("r.started_at < {}", before), dry_run)
+    if not dry_run:
+        patiently(partial(_sweep, store, before, before))
+    return deleted
+
+
+def forget(
+    store: Store, key: str | None, kind: str = "user", conversation: str | None = None, *, dry_run: bool = False
+) -> Deleted:
+    """Delete the runs of one context, alone or in a multi-context, or else those of one conversation."""
+    if bool(key) == bool(conversation):
+        raise InputError("Name one context, as in `ldai forget u1`, or one conversation with --conversation ID.")
+    if not store.readable():
+        return Deleted()
+    secret = patiently(lambda: store.database.key(create=False)) or b""
+    name = context_identity(kind, key, secret) if key else conversation_identity(conversation or "", secret)
+    deleted = _delete(store, Where().add("r.identities LIKE {}", f"%{name}%"), dry_run)
+    if not dry_run:
+        patiently(partial(_sweep, store, None, time.time() if deleted.runs else 0))
+    return deleted
+
+
+def compact(store: Store) -> None:
+    """Give a file's free space back to the system. PostgreSQL's own vacuum does that there."""
+    if store.database.target.is_file and store.readable():
+        store.reader.rows("VACUUM")
+        patiently(partial(_empty_log, store))
+
+
+def _delete(store: Store, where: Where, dry_run: bool) -> Deleted:
+    # Each batch is its own transaction, so that writers get their turn.
+    runs = scores = 0
+    counted: set[str] = set()
+    matching = (run_id for (run_id,) in store.reader.pages("r.id", where))
+    while roots := list(islice(matching, PAGE)):
+        # Children go first: an interrupted command then leaves none that a second one cannot find.
+        for ids in reversed(list(_with_descendants(store, roots, counted if dry_run else set()))):
+            gone = _count(store, ids) if dry_run else patiently(partial(_delete_batch, store, ids))
+            runs, scores = runs + gone.runs, scores + gone.scores
+    return Deleted(runs, scores)
+
+
+def _with_descendants(store: Store, ids: list[str], seen: set[str]) -> Iterator[list[str]]:
+    ids = [run_id for run_id in ids if run_id not in seen]
+    seen.update(ids)
+    for at in range(0, len(ids), PAGE):
+        yield ids[at : at + PAGE]
+        where = Where().among("parent_id", ids[at : at + PAGE])
+        children = store.reader.rows(f"SELECT id FROM ldai_runs WHERE {where}", where.values)
+        yield from _with_descendants(store, [run_id for (run_id,) in children], seen)
+
+
+def _count(store: Store, ids: list[str]) -> Deleted:
+    return Deleted(len(ids), sum(1 for _ in store.scores(ids)))
+
+
+def _delete_batch(store: Store, ids: list[str]) -> Deleted:
+    statements = toolkit("statements")
+    with store.database.transaction() as connection:
+        gone, scores = statements.delete_runs(connection, ids)
+        calls = []
+        for variation_id, body in gone:
+            try:
+                calls += calls_of(store.reader.run(None, variation_id, body))
+            except StoreError:
+                continue  # A damaged run must still be deletable.
+        statements.take_spend(connection, calls)
+    return Deleted(len(gone), scores)
+
+
+def _sweep(store: Store, scores_before: float | None, cache_before: float) -> None:
+    with store.database.transaction() as connection:
+        toolkit("statements").sweep(connection, scores_before, cache_before)
+    if store.database.target.is_file:
+        _empty_log(store)
+
+
+def _empty_log(store: Store) -> None:
+    """The write-ahead log still holds what was deleted."""
+    if store.database.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+        raise BusyError(f"{store.name}: the runs are deleted, but another process keeps their copy in the -wal file.")
