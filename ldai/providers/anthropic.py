@@ -11,7 +11,7 @@ from ldai.providers.reply import WRONG_SHAPE, ReportedError
 
 
 class AnthropicHandler(SdkHandler):
-    """Anthropic, or with `base_url` any server that speaks its API. Without arguments it follows the SDK's variables."""
+    """Anthropic, or with `base_url` any server that speaks its API. By default it follows the SDK's variables."""
 
     _package = "anthropic"
     _classes = ("Anthropic", "AsyncAnthropic")

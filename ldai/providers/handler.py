@@ -205,11 +205,15 @@ class SdkHandler(Handler):
                 await http.aclose()
 
     def _fail(self, reply: Reply, error: Exception, http: Any) -> Iterator[Response]:
-        """Hand over what had arrived, since it is billed, and then raise."""
+        """Hand over what had arrived, since it is billed, and then raise as the SDK's own stream does."""
         if so_far := reply.broken():
             yield so_far
         if isinstance(error, ReportedError) and not _is_whole(http):
             raise self._stream_error(error, http) from None
+        transport = sys.modules["httpx2"]
+        if isinstance(error, transport.RequestError):
+            kind = "APITimeoutError" if isinstance(error, transport.TimeoutException) else "APIConnectionError"
+            raise getattr(self._sdk, kind)(request=http.request) from error
         raise error
 
 

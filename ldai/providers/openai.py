@@ -45,12 +45,11 @@ class AzureHandler(OpenAIHandler):
     _classes = ("AzureOpenAI", "AsyncAzureOpenAI")
 
     def _settings(self) -> dict[str, Any]:
-        headers = self._without_ambient_headers()
         return {
             "azure_endpoint": self._base_url,
             "api_key": self._api_key,
             "api_version": os.environ.get("OPENAI_API_VERSION") or AZURE_API_VERSION,
-            "default_headers": headers,
+            "default_headers": self._without_ambient_headers(),
         }
 
 

@@ -1,12 +1,15 @@
 """Finds the built-in handler for a provider's name."""
 
+import os
 import re
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 
 from ldai.providers.anthropic import AnthropicHandler
 from ldai.providers.handler import Handler
 from ldai.providers.openai import COMPATIBLE, AzureHandler, CompatibleHandler, OpenAIHandler
+from ldai.providers.pydantic_ai import PROVIDERS, PydanticAIHandler
 
 _BUILT_IN: dict[str, Callable[[], Handler]] = {
     "openai": OpenAIHandler,
@@ -18,19 +21,32 @@ _ALIASES = {"azureopenai": "azure", "google": "gemini", "googlegemini": "gemini"
 
 
 class Builtins:
-    """One client's built-in handlers. None of them imports its SDK until it is called."""
+    """One client's built-in handlers. None of them imports its SDK until it is called.
 
-    def __init__(self) -> None:
+    `base_url` acts as OPENAI_BASE_URL and ANTHROPIC_BASE_URL do, but needs no key, and takes every provider's calls.
+    """
+
+    def __init__(self, base_url: str | None = None) -> None:
+        self._base_url = base_url
         self._handlers: dict[str, Handler] = {}
 
     def get(self, provider_name: str) -> Handler | None:
-        """The handler for a name in any letter case, or None."""
-        name = re.sub(r"[\s_-]", "", provider_name.lower())
+        """The handler for a name in any letter case, or None. In "Bedrock:Anthropic", the first name counts."""
+        name = re.sub(r"[\s_-]", "", provider_name.partition(":")[0].lower())
         name = _ALIASES.get(name, name)
-        if name not in self._handlers and name in _BUILT_IN:
-            self._handlers.setdefault(name, _BUILT_IN[name]())
+        if name not in self._handlers and (handler := self._make(name)):
+            self._handlers.setdefault(name, handler)
         return self._handlers.get(name)
 
     def close(self) -> None:
         for handler in list(self._handlers.values()):
             handler.close()
+
+    def _make(self, name: str) -> Handler | None:
+        if self._base_url and name == "anthropic":
+            return AnthropicHandler(base_url=self._base_url, api_key=os.environ.get("ANTHROPIC_API_KEY"))
+        if self._base_url:
+            return OpenAIHandler(base_url=self._base_url, api_key=os.environ.get("OPENAI_API_KEY"))
+        if name in _BUILT_IN:
+            return _BUILT_IN[name]()
+        return PydanticAIHandler(PROVIDERS[name]) if name in PROVIDERS and find_spec("pydantic_ai") else None
