@@ -68,7 +68,8 @@ class Redactor:
         return RunRedaction(self, private, {} if private else prompts).run(run, variation)
 
     def _fields(self, fields: dict[Any, Json], private: Sequence[str]) -> Json:
-        cleaned, changed = {}, False
+        cleaned: dict[Any, Json] = {}
+        changed = False
         for key, old in fields.items():
             name, new = key, old
             if key not in self._allowed and not _is_media(fields, key):
@@ -94,7 +95,7 @@ def _read_patterns(patterns: Patterns) -> list[SecretPattern]:
     own = []
     for entry in entries.items() if isinstance(entries, Mapping) else entries:
         name, regex = entry[:2] if isinstance(entry, tuple) else ("custom", entry)
-        name, regex = getattr(regex, "name", name), getattr(regex, "regex", regex)  # shadow-diff's Pattern
+        name, regex = str(getattr(regex, "name", name)), getattr(regex, "regex", regex)  # shadow-diff's Pattern
         if isinstance(regex, re.Pattern):
             regex = "".join(f"(?{letter})" for flag, letter in _FLAGS.items() if regex.flags & flag) + regex.pattern
         if not isinstance(regex, str) or not MARKER.fullmatch(marker(name)):

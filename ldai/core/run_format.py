@@ -104,13 +104,15 @@ class _Messages:
 def run_data(run: Run, base: Request = NO_BASE) -> dict[str, Json]:
     """The run, for `to_json`. With a `base`, what that holds is left out, and so is the variation."""
     messages = _Messages(base.messages)
-    steps, previous = [], base
+    steps: list[dict[str, Json]] = []
+    previous = base
     for step in run.steps:
         if isinstance(step, ToolStep):
             steps.append({"tool": step.call, "result": step.result, "at": step[2:4], "is_error": step.is_error})
             continue
         request, response, started_at, duration_ms, error, first_token_ms, cost = step
-        entry = {"messages": messages.ranges(request.messages), "at": (started_at, duration_ms), "cost": cost}
+        entry: dict[str, Json] = {"at": (started_at, duration_ms), "cost": cost}
+        entry["messages"] = messages.ranges(request.messages)
         if request[2:] != previous[2:] or request.model != previous.model:
             entry["request"], previous = _changes(request, previous), request
         if response is not None:

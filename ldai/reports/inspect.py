@@ -48,7 +48,7 @@ def headline(run: Run, paint: Paint) -> str:
 
 
 def _facts(run: Run, prices: Prices, width: int | None) -> Iterator[str]:
-    used = f"{token_words(run.usage)}  {cost_words(prices.of_run(run), run.usage)}".removesuffix("  -")
+    used = f"{token_words(run.usage)} · {cost_words(prices.of_run(run), run.usage)}".removesuffix(" · -")
     facts = {
         "started": moment(run.started_at),
         "used": run.steps and used,

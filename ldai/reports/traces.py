@@ -21,8 +21,7 @@ def render(families: Sequence[Family], prices: Prices, paint: Paint = PLAIN) -> 
 
 def _rows(family: Family, prices: Prices, depth: int) -> Iterator[tuple[str, ...]]:
     run, usage = family.run, family.run.usage
-    key = variation_key(run) or (run.shadow.shadow_request_id if run.shadow else "")
-    name = "/".join(filter(None, ("" if depth and run.kind == "shadow" else run.task_type, key)))
+    name = "/".join(filter(None, ("" if depth and run.kind == "shadow" else run.task_type, variation_key(run))))
     name = one_line(name if run.kind in ("primary", "recorded") else f"{run.kind} {name}", 48)
     yield (
         short_id(run.id),

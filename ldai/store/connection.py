@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import re
 import sqlite3
 import threading
 import time
@@ -26,6 +27,7 @@ PATIENCE = 30.0
 _FORK_WAIT = 6.0
 _FILE_SETTINGS = "PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON; PRAGMA cache_size=-16000;"
 _FILE_SETTINGS += "PRAGMA wal_autocheckpoint=8000; PRAGMA journal_size_limit=67108864"
+_REFUSED = re.compile("authentication failed|no password supplied|does not exist|pg_hba.conf")
 _DAMAGED = "Move the file away to start a new store, or name another."
 _ADVICE = {
     "SQLITE_NOTADB": _DAMAGED,
@@ -60,7 +62,7 @@ class Database:
         self._engine: Engine | None = None
         self._key: bytes | None = None
         self._held: list[object] = []
-        weakref.finalize(self, _close_all, self._held, os.getpid()).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, _close_all, self._held, os.getpid()).atexit = False
         _databases.add(self)
 
     def key(self, *, create: bool) -> bytes | None:
@@ -160,7 +162,7 @@ class Database:
             if state.startswith(("40", "55P03")):
                 return BusyError(f"{name}: {cause}.")
             gone = state.startswith(("08", "57P", "53300", "25006")) if state else _is_about_connecting(error)
-            return (UnreachableError if gone else StoreError)(f"{name}: {cause}.")
+            return (UnreachableError if gone and not _REFUSED.search(cause) else StoreError)(f"{name}: {cause}.")
         return None
 
 

@@ -49,7 +49,9 @@ class Filter(NamedTuple):
 
 
 def models_of(run: Run) -> list[str]:
-    return list(dict.fromkeys(step.request.model for step in run.model_steps))
+    return list(dict.fromkeys(step.request.model for step in run.model_steps)) or (
+        [run.variation.model] if run.variation else []
+    )
 
 
 def read_tags(pairs: Sequence[str]) -> dict[str, str]:

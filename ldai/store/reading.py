@@ -9,7 +9,7 @@ from ldai.core.errors import StoreError
 from ldai.core.messages import Request
 from ldai.core.run import Run
 from ldai.core.run_format import NO_BASE, read_base, read_run, read_variation
-from ldai.core.values import from_json
+from ldai.core.values import EMPTY, from_json
 from ldai.core.variation import Variation
 from ldai.store.connection import Database, patiently
 from ldai.store.labels import label
@@ -57,7 +57,7 @@ class Where:
 
 
 class Reader:
-    """With `variations=False` runs come without theirs, whose parser is slow to load."""
+    """With `variations=False` a run's variation has only its names and settings: the parser is slow to load."""
 
     def __init__(self, database: Database, variations: bool) -> None:
         self._database, self._variations = database, variations
@@ -100,4 +100,10 @@ class Reader:
 
     def _read_variation(self, variation_id: str) -> tuple[Request, Variation | None]:
         data = from_json(self.rows("SELECT body FROM ldai_variations WHERE id = :id", {"id": variation_id})[0][0])
-        return read_base(data["base"]), read_variation(data) if self._variations else None
+        base = read_base(data["base"])
+        return base, read_variation(data) if self._variations else _outline(base)
+
+
+def _outline(base: Request) -> Variation:
+    names = (base.config_key, base.variation_key, 0, base.mode, base.provider, base.model, base.region, None, None)
+    return Variation(EMPTY, *names, base.parameters, base.custom, (), base.tools, base.output_schema, (), None)

@@ -10,7 +10,7 @@ from ldai.background import lifecycle
 from ldai.background.batcher import Batcher
 from ldai.background.lifecycle import DEFAULT_TIMEOUT, Deadline
 from ldai.core.errors import LdaiError
-from ldai.core.log import Warnings
+from ldai.core.log import logger
 from ldai.core.run import Run, Score
 from ldai.store.connection import BusyError, Database, UnreachableError
 from ldai.store.target import Location, Target, find_target
@@ -38,7 +38,7 @@ class Recorder:
         self._database = Database(target)
         self._writer = Writer(self._database)
         self._batcher: Batcher[Item] = Batcher("store", self._write, capacity=capacity)
-        self._warnings = Warnings()
+        self._has_warned = False
         self._closing: Deadline | None = None
         self._waiter = threading.local()
         self.add: Callable[[Item], bool] = self._batcher.add
@@ -86,6 +86,7 @@ class Recorder:
             self.errors += 1
             self._batcher.count_dropped(len(made), f"the store failed: {str(error).rstrip('.')}")
         else:
+            self._has_warned = False
             for cause in skipped:
                 self._skip(cause)
 
@@ -112,7 +113,9 @@ class Recorder:
                     raise
                 if isinstance(error, UnreachableError) or time.monotonic() - began > _QUIET_WAIT:
                     self.errors += 1
-                    self._warnings.once("Runs are waiting in memory for the store. %s", str(error))
+                    if not self._has_warned:
+                        self._has_warned = True
+                        logger.warning("Runs are waiting in memory for the store. %s", error)
             time.sleep(pause)
             pause = min(pause * 2, _MAX_PAUSE if time.monotonic() - began > _QUIET_WAIT else 0.05)
 
