@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ldai.reports.text import one_line, printable
+from ldai.reports.text import clipped, one_line, printable
 
 # GitHub allows 65,536 characters. Counting bytes instead is safe however it counts them.
 MAX_COMMENT_BYTES = 65_000
@@ -33,9 +33,7 @@ def code(text: str, limit: int = 200) -> str:
 
 def block(text: str, language: str = "text", limit: int = 2_000, *, exact: bool = False) -> str:
     """The text as a fenced block, which must start a line. `exact` is for a patch or a command that people copy."""
-    body = printable(text[:limit]).rstrip("\n")
-    if len(text) > limit:
-        body += f"\n… {len(text) - limit:,} more characters"
+    body = printable(clipped(text, limit)).rstrip("\n")
     ticks = _ticks(body, 3)
     return f"{ticks}{language}\n{body if exact else _unmentioned(body)}\n{ticks}"
 

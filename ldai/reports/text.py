@@ -15,3 +15,8 @@ def one_line(text: str, width: int) -> str:
     """The start of the text, printable and on one line."""
     line = printable(" ".join(text[: width * 4].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def clipped(text: str, limit: int) -> str:
+    """The start of a long text, and a line that says how much is left out."""
+    return text if len(text) <= limit else f"{text[:limit]}\n… {len(text) - limit:,} more characters"

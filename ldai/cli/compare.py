@@ -1,0 +1,124 @@
+"""`ldai report`, `ldai diff` and `ldai pairs`. Each view is imported only when it is asked for."""
+
+import importlib
+import json
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import typer
+
+from ldai.cli.comparison_options import PairBy, comparison_options, gathers
+from ldai.cli.options import AsJson, Database
+from ldai.compare import api
+from ldai.compare.options import Options
+from ldai.compare.result import Comparison
+from ldai.core.errors import InputError
+from ldai.core.values import Json
+from ldai.reports import pairs as pair_views
+from ldai.reports import terminal
+from ldai.reports.colours import paint_for
+from ldai.reports.severity import Level, fails
+
+ShadowId = Annotated[str | None, typer.Option("--shadow", metavar="ID", help="Only this shadow, or this candidate.")]
+
+
+class Output(NamedTuple):
+    """How to show comparisons. The fields are command-line options."""
+
+    as_json: AsJson = False
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")] = False
+    html: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write a web page.")] = None
+    output_json: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the JSON.")] = (
+        None
+    )
+    fail_on: Annotated[
+        Level,
+        typer.Option(metavar="LEVEL", help="Exit 1 on: reject, wait (or reject), never, severe, moderate or minor."),
+    ] = "reject"
+
+    def show(self, comparisons: Sequence[Comparison], data: Json, db: str | None = None) -> None:
+        if self.as_json:
+            print(json.dumps(data, indent=2))
+        elif self.markdown:
+            print(importlib.import_module("ldai.reports.comparison_markdown").render(comparisons, db), end="")
+        else:
+            width = max(shutil.get_terminal_size((110, 0)).columns, 60)
+            print(terminal.render(comparisons, db, paint_for(sys.stdout), width))
+        if self.output_json:
+            _write(self.output_json, json.dumps(data, indent=2) + "\n")
+        if self.html:
+            _write(self.html, importlib.import_module("ldai.reports.html").render(comparisons, db))
+        raise typer.Exit(any(fails(comparison, self.fail_on) for comparison in comparisons))
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())
+    sys.stdout.flush()
+    print(f"Wrote {path}", file=sys.stderr)
+
+
+@gathers("options", comparison_options)
+@gathers("output", Output)
+def report(
+    output: Output,
+    options: Options,
+    config: Annotated[str | None, typer.Argument(metavar="[CONFIG]", help="A config's key. Default: all.")] = None,
+    shadow: ShadowId = None,
+    db: Database = None,
+) -> None:
+    """Compare each shadow with its primary: promote, reject or wait. Look as often as you like.
+
+    Exits 1 if any is rejected.
+    """
+    comparisons = api.report(db, config, shadow=shadow, **options)
+    output.show(comparisons, {"comparisons": [comparison.to_json() for comparison in comparisons]}, db)
+
+
+@gathers("options", comparison_options)
+@gathers("output", Output)
+def diff(
+    output: Output,
+    options: Options,
+    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="An .agentlog file, or a folder of them.")],
+    candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="The same, after the change.")],
+    pair_by: PairBy = None,
+) -> None:
+    """Compare two recordings: promote, reject or wait. Exits 1 on reject."""
+    comparison = api.diff(baseline, candidate, pair_by=pair_by, **options)
+    output.show([comparison], comparison.to_json())
+
+
+@gathers("options", comparison_options)
+def pairs(
+    options: Options,
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[CONFIG | BASELINE CANDIDATE]", help="A config in the store, or two recordings."),
+    ] = None,
+    axis: Annotated[str | None, typer.Option("--axis", metavar="AXIS", help="Only pairs with harm on it.")] = None,
+    search: Annotated[str, typer.Option(metavar="TEXT", help="Only pairs that hold this text.")] = "",
+    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=0, help="How many; 0 for all.")] = 10,
+    shadow: ShadowId = None,
+    db: Database = None,
+    pair_by: PairBy = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the pairs of a comparison, worst first, with a word-level diff."""
+    pair_views.check_axis(axis)
+    match sources or [None]:
+        case [config] if not (config and config.endswith(".agentlog")):
+            comparisons = api.report(db, config, shadow=shadow, **options)
+        case [str(baseline), str(candidate)]:
+            comparisons = [api.diff(baseline, candidate, pair_by=pair_by, **options)]
+        case _:
+            raise InputError("Give a config's key, or two recordings: ldai pairs BASELINE CANDIDATE.")
+    chosen = [pair_views.select(comparison, axis, search, limit=limit) for comparison in comparisons]
+    print(
+        json.dumps(pair_views.to_json(chosen), indent=2)
+        if as_json
+        else pair_views.render(chosen, paint_for(sys.stdout))
+    )

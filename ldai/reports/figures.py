@@ -1,0 +1,171 @@
+"""Words a comparison's figures, so that every view says the same thing."""
+
+import math
+import re
+import shlex
+from collections.abc import Mapping
+
+from ldai.compare.result import AXES, RELATIVE_AXES, Answer, Axis, BrokenRule, Comparison, Divergence, Pair
+from ldai.core.values import as_text
+
+AXIS_HEADER = ("axis", "status", "baseline", "candidate", "harm", "interval", "margin")
+NOTHING_TO_COMPARE = 'No shadows to compare yet. Add one with "ldai shadow add", and give the client a store.'
+
+_URL_PASSWORD = re.compile(r"(://[^/:]*):.*(?=@)|(?<=[?&])\w*password=[^&]*")
+_FLAWS = {
+    "errors": "error",
+    "safety": "refusal",
+    "conformance": "breaks format",
+    "semantic": "unrelated",
+    "trajectory": "other tools",
+    "judge": "judged worse",
+    "score": "lower score",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def money(usd: float) -> str:
+    """Dollars, with at least two digits that are not zero: one request often costs less than a cent."""
+    size = abs(usd)
+    places = 0 if size >= 100 or not size else max(2, 1 - math.floor(math.log10(size)))
+    return f"{'-' if usd < 0 else ''}${size:,.{places}f}"
+
+
+def duration(ms: float) -> str:
+    return f"{ms / 1000:,.2f} s" if ms >= 1000 else f"{ms:.{0 if ms >= 10 else 1}f} ms"
+
+
+def change(axis: str, value: float, *, unit: bool = True) -> str:
+    """A harm, as a percentage of the baseline or in points."""
+    suffix = "%" if axis in RELATIVE_AXES else " pt" if unit else ""
+    digits = f"{value * 100:+,.{0 if abs(value) >= 0.0995 else 1}f}"
+    return ("0" if digits[1:] == "0.0" else digits) + suffix
+
+
+def interval(axis: Axis) -> str:
+    if axis.low is None or axis.high is None:
+        return "no interval"
+    return f"{change(axis.name, axis.low, unit=False)} to {change(axis.name, axis.high)}"
+
+
+def _level(axis: str, value: float | None) -> str:
+    if value is None:
+        return ""
+    if axis in RELATIVE_AXES:
+        return duration(value) if axis == "latency" else money(value) if axis == "cost" else f"{value:,.0f} tok"
+    return f"{value:,.2f}" if axis == "score" else f"{value:.1%}"
+
+
+def axis_cells(axis: Axis) -> tuple[str, ...]:
+    """A measured axis, under `AXIS_HEADER`."""
+    name = axis.name
+    margin = change(name, axis.margin).removeprefix("+").replace(".0", "")
+    return (
+        *(name, axis.label, _level(name, axis.baseline), _level(name, axis.candidate)),
+        "" if axis.estimate is None else change(name, axis.estimate),
+        interval(axis),
+        margin if axis.guarded else f"({margin})",
+    )
+
+
+def measured(comparison: Comparison) -> list[Axis]:
+    return [axis for axis in comparison.axes.values() if axis.status != "not_measured"]
+
+
+def unmeasured(comparison: Comparison) -> list[Axis]:
+    return [axis for axis in comparison.axes.values() if axis.status == "not_measured"]
+
+
+def subject(comparison: Comparison) -> str:
+    """What was compared with what."""
+    sides = f"{comparison.candidate} against {comparison.baseline}"
+    if not comparison.shadow_id:
+        return sides
+    return f"{comparison.config}: {sides} (shadow {comparison.shadow_id}{', A/A control' * comparison.is_control})"
+
+
+def evidence(comparison: Comparison) -> str:
+    held = "hold however often you look" if comparison.live else "are for one look"
+    return f"{counted(comparison.pairs, 'pair')} from {counted(comparison.units, comparison.unit)}. Intervals {held}."
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count)
+
+
+def findings(comparison: Comparison) -> list[str]:
+    """What was found beside the axes, a sentence each."""
+    found = list(comparison.facts)
+    if saving := comparison.saving:
+        scale, period = (saving.monthly_requests, "a month at this traffic")
+        if scale is None:
+            scale, period = 1000, "per 1,000 requests"
+        sign = -1 if saving.per_request < 0 else 1
+        sentence = f"Serving it would {'save' if sign > 0 else 'add'} {money(abs(saving.per_request) * scale)} {period}"
+        if saving.low is not None and saving.high is not None:
+            low, high = sorted((saving.low * scale * sign, saving.high * scale * sign))
+            sentence += f" ({money(low)} to {money(high)})"
+        found.append(sentence + ".")
+    if comparison.sampled:
+        found.append(f"{counted(comparison.sampled, 'shadow')} sampled: {tally(comparison.fates)}.")
+    if left_out := tally(comparison.missing):
+        found.append(f"Missing: {left_out}.")
+    return found
+
+
+def rule_summary(rule: BrokenRule) -> str:
+    kind = "learned invariant" if rule.learned else rule.kind
+    cases = counted(rule.count, "new violation") + (f", {rule.fixed:,} fixed" if rule.fixed else "")
+    return f"{rule.rule_id} ({kind}, {rule.severity}): {cases}"
+
+
+def flaws(pair: Pair) -> list[tuple[str, str]]:
+    """Each axis that finds harm in a pair, with a few words for it. A quarter more time or cost is worth a mention."""
+    return [
+        (axis, _FLAWS.get(axis) or f"{axis} {change(axis, harm)}")
+        for axis in AXES
+        if (harm := pair.harms.get(axis)) and (harm > 0 if axis in _FLAWS else harm >= 0.25)
+    ]
+
+
+def parting(divergence: Divergence) -> str:
+    return f"First differs at turn {divergence.turn}: {divergence.detail}"
+
+
+def examples(comparison: Comparison, limit: int) -> list[Pair]:
+    """The worst pairs, if there is anything to see in them."""
+    return [pair for pair in comparison.ranked[:limit] if pair.divergence or flaws(pair)]
+
+
+def transcript(answer: Answer) -> str:
+    """All that one side did: its tool calls, its text, and how it failed."""
+    if not answer.tool_calls and not answer.error and answer.status == "completed":
+        return answer.text
+    lines = [f"→ {call.name}({as_text(call.arguments)})" for call in answer.tool_calls]
+    lines.append(answer.text)
+    if answer.error or answer.status != "completed":
+        lines.append(f"[{answer.status.replace('_', ' ')}{': ' + answer.error if answer.error else ''}]")
+    return "\n".join(filter(None, lines))
+
+
+def spent(answer: Answer) -> str:
+    """The time, tokens and money that one side took, where they are known."""
+    parts = []
+    if answer.latency_ms is not None:
+        parts.append(duration(answer.latency_ms))
+    if answer.output_tokens is not None:
+        parts.append(counted(answer.output_tokens, "token"))
+    if answer.cost is not None:
+        parts.append(money(answer.cost))
+    return " · ".join(parts)
+
+
+def bisect_command(comparison: Comparison, db: str | None) -> str | None:
+    """The command that finds why a live shadow was rejected. Reports are passed around, so it holds no password."""
+    if comparison.verdict != "reject" or not comparison.shadow_id or comparison.is_control:
+        return None
+    store = ["--db", _URL_PASSWORD.sub(r"\1", db)] if db else []
+    return shlex.join(["ldai", "bisect", "--shadow", comparison.shadow_id, "--config", comparison.config, *store])

@@ -1,0 +1,83 @@
+"""A comparison as terminal text: the verdict and its reason, then the axes, then the worst pairs."""
+
+from collections.abc import Iterator, Sequence
+
+from ldai.compare.result import Comparison
+from ldai.reports import figures
+from ldai.reports.colours import PLAIN, Paint
+from ldai.reports.text import one_line, printable
+
+_WORST_SHOWN = 3
+_SENTENCE = 2_000
+
+
+def render(comparisons: Sequence[Comparison], db: str | None = None, paint: Paint = PLAIN, width: int = 110) -> str:
+    """`db` is the store as the user named it, for the command that a rejection suggests."""
+    reports = ["\n\n".join(filter(None, map("\n".join, _blocks(each, db, paint, width)))) for each in comparisons]
+    return f"\n\n{paint('─' * width, 'quiet')}\n\n".join(reports) or figures.NOTHING_TO_COMPARE
+
+
+def headline(comparison: Comparison, paint: Paint) -> str:
+    return f"{paint(comparison.verdict.upper(), comparison.verdict)}  {one_line(figures.subject(comparison), 400)}"
+
+
+def _blocks(comparison: Comparison, db: str | None, paint: Paint, width: int) -> Iterator[list[str]]:
+    yield [headline(comparison, paint), paint(one_line(comparison.reason, _SENTENCE), "strong")]
+    yield [figures.evidence(comparison), *_axes(comparison, paint)]
+    rules = [f"{figures.rule_summary(rule)}. {rule.detail}" for rule in comparison.violations]
+    yield _listed("Rules", rules, paint)
+    yield _listed("Findings", figures.findings(comparison), paint)
+    yield _worst(comparison, paint, width)
+    steps = _listed("Next", comparison.advice, paint)
+    if command := figures.bisect_command(comparison, db):
+        steps = [*(steps or [paint("Next", "strong")]), "  Find the change that caused it:"]
+        steps.append(f"    {printable(command)}")
+    yield steps
+
+
+def _axes(comparison: Comparison, paint: Paint) -> Iterator[str]:
+    axes = figures.measured(comparison)
+    rows = [figures.AXIS_HEADER, *map(figures.axis_cells, axes)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    header, *lines = (
+        [
+            cell.ljust(size) if at < 2 else cell.rjust(size)
+            for at, (cell, size) in enumerate(zip(row, widths, strict=True))
+        ]
+        for row in rows
+    )
+    if axes:
+        yield paint("  " + "  ".join(header), "quiet")
+    for axis, (name, status, *rest) in zip(axes, lines, strict=True):
+        yield "  " + "  ".join([name, paint(status, axis.label), *rest])
+    for axis in figures.unmeasured(comparison):
+        yield paint(
+            f"  {axis.name:<{max(widths[0], 11)}}  not measured  {one_line(axis.note, _SENTENCE)}".rstrip(), "quiet"
+        )
+    if axes:
+        yield paint("  Harm above 0 is worse. A margin in brackets is not guarded.", "quiet")
+    for axis in axes:
+        if axis.note:
+            yield paint(f"  {axis.name}: {one_line(axis.note, _SENTENCE)}", "quiet")
+
+
+def _listed(title: str, sentences: Sequence[str], paint: Paint) -> list[str]:
+    lines = [f"  {one_line(sentence, _SENTENCE)}" for sentence in sentences]
+    return [paint(title, "strong"), *lines] if lines else []
+
+
+def _worst(comparison: Comparison, paint: Paint, width: int) -> list[str]:
+    lines = []
+    for rank, pair in enumerate(figures.examples(comparison, _WORST_SHOWN), 1):
+        lines.append(f"  {rank}. {one_line(pair.input, width - 5)}")
+        for side, answer in (("baseline ", pair.baseline), ("candidate", pair.candidate)):
+            lines.append(
+                f"     {paint(side, 'quiet')}  {one_line(figures.transcript(answer), width - 16) or '(empty)'}"
+            )
+        if flaws := figures.flaws(pair):
+            lines.append(f"     {paint(', '.join(words for _, words in flaws), 'worse')}")
+    return (
+        [paint("Worst pairs", "strong") + paint('  ("ldai pairs" shows them in full)', "quiet"), *lines]
+        if lines
+        else []
+    )
