@@ -1,5 +1,6 @@
 """Finds every mistake in a flags or shadows file, also those that do not keep it from loading."""
 
+import math
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from ldai.flags.reading import FilePath
 from ldai.flags.short_form import SECTIONS, plain, try_expanding
 
 _Found = Iterator[tuple[Location, str]]
+# Finding a line searches the file, so past this many mistakes only the path is given.
+_MAX_PLACED = 1000
 _AI_FIELDS = frozenset({"_ldMeta", "shadowConfiguration"})
 
 
@@ -26,6 +29,9 @@ class Problem(NamedTuple):
     line: int | None
     path: str
     message: str
+
+    def described(self, file: str) -> str:
+        return f"{file}{f':{self.line}' if self.line else ''}: {self.path}: {self.message}"
 
 
 class Checked(NamedTuple):
@@ -44,6 +50,7 @@ def check_file(path: FilePath) -> Checked:
     document = read_document(path)
     data = plain(document.data)
     mistakes: Mistakes = []
+    sections: tuple[str, ...]
     if is_shadows_file(data):
         entries, flags = local_entries(data, mistakes), {}
         configs, sections = len(mapping(data["shadows"])), ("shadows",)
@@ -63,8 +70,11 @@ def check_file(path: FilePath) -> Checked:
     if flags:
         mistakes += _exported(data, flags, export["segments"])
         entries += exported_entries(data)
-    problems = [Problem(document.line(at), dotted(at), cause) for at, cause in mistakes]
-    problems.sort(key=lambda problem: problem.line or 0)
+    problems = [
+        Problem(document.line(at) if number < _MAX_PLACED else None, dotted(at), cause)
+        for number, (at, cause) in enumerate(mistakes)
+    ]
+    problems.sort(key=lambda problem: problem.line or math.inf)
     shadows = len({(entry.config, entry.id) for entry in entries})
     return Checked(str(path), loads, configs, shadows, problems, _providers(flags, entries))
 
@@ -122,9 +132,9 @@ def _targeting(flag: JsonObject, at: Location, flags: JsonObject, segments: Json
             is_whole = isinstance(clause.get("op"), str) and isinstance(clause.get("values"), list)
             if is_whole and (cause := clause_mistake(clause, segments)):
                 yield (*here, "clauses", index), cause
-    for here, index in indexes:
-        if type(index) is int and not 0 <= index < len(values):
-            yield here, f"variation {index} does not exist (there are {len(values)}, counted from 0)"
+    for here, chosen in indexes:
+        if type(chosen) is int and not 0 <= chosen < len(values):
+            yield here, f"variation {chosen} does not exist (there are {len(values)}, counted from 0)"
     for index, needed in numbered(flag.get("prerequisites")):
         if str(needed.get("key")) not in flags:
             yield (*at, "prerequisites", index, "key"), unknown("flag", needed.get("key"), flags)
@@ -180,10 +190,10 @@ def _shadows(value: JsonObject, at: Location, flag: JsonObject, flags: JsonObjec
         for index, entry in enumerate(entries or ()):
             if cause := _malformed(entry):
                 yield (*here, index), f"{cause}, so the entry is skipped"
-            elif (name := (entry["id"], entry["variationKey"])) in seen:
+            elif (listing := (entry["id"], entry["variationKey"])) in seen:
                 yield (*here, index), f'shadow "{entry["id"]}" is listed twice'
             else:
-                seen.add(name)
+                seen.add(listing)
             yield from _entry(mapping(entry), (*here, index), candidates)
 
 

@@ -24,7 +24,7 @@ class Span:
 
 
 def outline(text: str, is_json: bool, at: Location) -> list[Span]:
-    """The spans from the root down to `at`, each with its children. Raises KeyError if the text does not spell it out."""
+    """The spans from the root down to `at`, each with its children. Raises KeyError behind an alias."""
     path = [_json_value(text, 0) if is_json else _yaml_root(text)]
     for step in (*at, None):
         if is_json:

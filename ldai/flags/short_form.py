@@ -73,7 +73,7 @@ def _config(key: str, config: JsonObject, keys: Collection[str], expansion: Expa
     names = {name: index for index, name in enumerate(variations)}
     if "serve" not in config and len(names) > 1:
         mistakes.append(((*at, "serve"), "is missing; name the variation to serve"))
-    fallthrough = _choice(config.get("serve"), (*at, "serve"), names, mistakes)
+    fallthrough = _choice(config.get("serve"), (*at, "serve"), names, mistakes, config.get("by"))
     targets = [
         {**_choice(name, (*at, "targets", name), names, mistakes), "values": users}
         for name, users in mapping(config.get("targets")).items()
@@ -85,7 +85,14 @@ def _config(key: str, config: JsonObject, keys: Collection[str], expansion: Expa
         if name in rules or name == FALLTHROUGH:
             mistakes.append(((*here, "id"), f'the rule id "{name}" is taken'))
         tests = clauses(mapping(rule.get("when")), (*here, "when"), mistakes, expansion.export["segments"])
-        rules[name] = {"id": name, "clauses": tests, **_choice(rule.get("serve"), (*here, "serve"), names, mistakes)}
+        # ldclient gives the first variation to every context that lacks the kind of a rollout.
+        kinds = {test["contextKind"] for test in tests}
+        by = rule.get("by") or config.get("by") or (kinds.pop() if len(kinds) == 1 else None)
+        rules[name] = {
+            "id": name,
+            "clauses": tests,
+            **_choice(rule.get("serve"), (*here, "serve"), names, mistakes, by),
+        }
         entries += read_entries(key, name, rule.get("shadows"), (*here, "shadows"), mistakes)
     _check_candidates(entries, names, mistakes)
     expansion.entries.extend(entries)
@@ -111,16 +118,20 @@ def _variation(name: str, short: Json, at: Location, keys: Collection[str], mist
     return long_variation(name, short)
 
 
-def _choice(serve: Json, at: Location, names: dict[str, int], mistakes: Mistakes) -> dict[str, Json]:
+def _choice(
+    serve: Json, at: Location, names: dict[str, int], mistakes: Mistakes, by: str | None = None
+) -> dict[str, Json]:
     """A variation or a rollout."""
     shares = serve if isinstance(serve, dict) else {} if serve is None else {serve: 100}
     mistakes += [(at, unknown("variation", name, names)) for name in shares if names and name not in names]
     if not isinstance(serve, dict):
         return {"variation": names.get(serve, 0)}
-    weights = [{"variation": names.get(name), "weight": round(share * _WHOLE / 100)} for name, share in shares.items()]
+    weights: list[Json] = [
+        {"variation": names.get(name), "weight": round(share * _WHOLE / 100)} for name, share in shares.items()
+    ]
     # Without the rest of a rounding, ldclient would give those buckets to the last variation, even one at 0%.
     max(weights, key=lambda share: share["weight"])["weight"] += _WHOLE - sum(share["weight"] for share in weights)
-    return {"rollout": {"variations": weights}}
+    return {"rollout": {"contextKind": by or "user", "variations": weights}}
 
 
 def _check_candidates(entries: list[Entry], names: Collection[str], mistakes: Mistakes) -> None:

@@ -52,6 +52,7 @@ Serve = Annotated[
     PlainValidator(_serve, json_schema_input_type=str | dict[str, float]),
     _about("A variation's name, or a rollout in percent such as {large: 90, small: 10}."),
 ]
+By = Annotated[Name, _about("The context kind whose key a rollout splits by. Default: user, or the kind in `when`.")]
 Version = Annotated[Literal[1], _about("The version of this file format.")]
 
 
@@ -128,12 +129,14 @@ class Rule(TypedDict, total=False):
     id: Annotated[Name, _about("Default: rule-1, rule-2 and so on.")]
     when: Required[Annotated[dict[str, Any], Field(min_length=1), _about("Attributes that must all match.")]]
     serve: Required[Serve]
+    by: By
     shadows: list[Shadow] | None
 
 
 @_closed
 class Config(TypedDict, total=False):
     serve: Serve
+    by: By
     variations: Required[Annotated[dict[str, Variation], Field(min_length=1)]]
     shadows: Annotated[list[Shadow] | None, _about("For contexts that match no target and no rule.")]
     rules: list[Rule] | None

@@ -37,7 +37,7 @@ def put(document: Document, at: Location, value: Json) -> Document:
             parent = value_at(wanted, at)
             break
         value = [value] if isinstance(step, int) else {step: value}
-    addition = [value] if isinstance(step, int) else {step: value}
+    addition: Json = [value] if isinstance(step, int) else {step: value}
     if parent is None:
         value_at(wanted, at[:-1])[at[-1]] = addition
     elif type(parent) is not type(addition):
@@ -45,7 +45,7 @@ def put(document: Document, at: Location, value: Json) -> Document:
     elif isinstance(parent, list):
         parent.append(value)
     else:
-        parent[step] = value
+        parent.update(addition)
     return _verified(document, _insertions(document, at, addition), wanted, at)
 
 

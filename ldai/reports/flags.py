@@ -33,7 +33,7 @@ def checked(result: "Checked", as_json: bool) -> str:
         return _json({"ok": not problems, **result._asdict(), "problems": problems})
     if not result.problems:
         return _text([f"{result.file}: ok ({_count(result.configs, 'config')}, {_count(result.shadows, 'shadow')})"])
-    lines = [f"{result.file}{f':{line}' if line else ''}: {path}: {cause}" for line, path, cause in result.problems]
+    lines = [problem.described(result.file) for problem in result.problems]
     effect = "A client still loads the file." if result.loads else "A client refuses the file as it is."
     return _text([*lines, f"{_count(len(lines), 'mistake')}. {effect}"])
 
@@ -71,7 +71,7 @@ def shadows(path: Path, entries: Sequence[Entry], as_json: bool) -> str:
     rows = [["ID", "CONFIG", "CANDIDATE", "BESIDE", "RULE", "RATE", "TOOLS", "UNTIL"]]
     for entry in entries:
         fields = _fields(entry)
-        until = (fields["until"] or "stopped by hand") + (" (expired)" if fields["expired"] else "")
+        until = (fields["until"] or "no end") + (" (expired)" if fields["expired"] else "")
         limits = [entry.primary or "any", entry.rule or "any", _share(entry), entry.tools or "default", until]
         rows.append([one_line(cell, 200) for cell in (entry.id, entry.config, entry.variation, *limits)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -110,10 +110,10 @@ def starter(files: Mapping[Path, bool]) -> str:
 
 
 def findings(found: Sequence["Finding"], as_json: bool) -> str:
-    failed = sum(finding.status == "fail" for finding in found)
+    failed, warned = (sum(finding.status == status for finding in found) for status in ("fail", "warn"))
     if as_json:
         return _json({"ok": not failed, "checks": [finding._asdict() for finding in found]})
     lines = []
     for status, area, message, fix in found:
         lines += [f"{status:<5} {area:<8} {message}", *([f"{'':<14} Fix: {fix}"] if fix else [])]
-    return _text([*lines, f"{_count(failed, 'thing')} to fix." if failed else "Nothing must be fixed."])
+    return _text([*lines, f"{_count(failed, 'failure')}, {_count(warned, 'warning')}."])
