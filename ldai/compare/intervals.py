@@ -18,15 +18,23 @@ class Interval(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """An estimate from some units, and its jackknife variance, which is infinite where it cannot be taken."""
+    """An estimate from some units, and its jackknife variance, which is infinite where it cannot be taken.
+
+    `jump` is how far one of the outlying units moves the estimate up: about 0 where the harms are symmetric.
+    """
 
     estimate: float
     variance: float
     units: float
+    jump: float = 0.0
 
-    def interval(self, floor: float, live: bool = False, z: float = Z) -> Interval:
-        """`floor` is the size of a harm that may not have been seen yet, so that no interval has zero width."""
-        estimate, variance, n = self
+    def interval(self, floor: float, live: bool = False, z: float = Z, skewed: bool = False) -> Interval:
+        """`floor` is the size of a harm that may not have been seen yet, so that no interval has zero width.
+
+        `skewed` raises the upper bound as a score interval does for a count: a sample that happens to hold few of
+        some rare, large harms understates both their mean and their variance.
+        """
+        estimate, variance, n, jump = self
         if n < MIN_UNITS:
             return Interval(estimate, -math.inf, math.inf)
         if live:
@@ -34,11 +42,13 @@ class Spread(NamedTuple):
             z = math.sqrt((1 + 25 / n) * math.log((1 + n / 25) / 0.01**2))
         student = math.sqrt((n - 1) * math.expm1(z * z * (n - 2.5) / (n - 2) ** 2))
         half = student * math.sqrt(variance + 2 * floor * floor / (n * (n - 1)))
-        return Interval(estimate, estimate - half, estimate + half)
+        lift = student * student * max(jump, 0) / 2 if skewed else 0.0
+        return Interval(estimate, estimate - half, estimate + lift + math.hypot(half, lift))
 
     def grown(self, factor: float) -> "Spread":
         """What `factor` times the units would give, were they like these."""
-        return Spread(self.estimate, self.variance / factor, self.units * factor)
+        variance = self.variance / factor if math.isfinite(self.variance) else 0.0
+        return Spread(self.estimate, variance, self.units * factor, self.jump / factor)
 
 
 def spread(harms: Sequence[float], weights: Sequence[float] | None = None) -> Spread:
@@ -54,7 +64,9 @@ def spread(harms: Sequence[float], weights: Sequence[float] | None = None) -> Sp
         shifts = [(estimate - harm) / (n - 1) for harm in harms]
     else:
         shifts = [(total - harm) / (weight - own) - estimate for harm, own in zip(harms, weights, strict=True)]
-    return Spread(estimate, math.hypot(*shifts) ** 2 * (n - 1) / n, n)
+    squares = math.hypot(*shifts) ** 2
+    jump = -sum([shift * shift * shift for shift in shifts]) / squares if weights is not None and squares else 0.0
+    return Spread(estimate, squares * (n - 1) / n, n, jump)
 
 
 def interval(

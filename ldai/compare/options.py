@@ -1,14 +1,17 @@
-"""The keyword arguments that every way into a comparison takes."""
+"""The keyword arguments that every way into a comparison takes, and their checked form."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
-from typing import Any, Literal, TypedDict
+from typing import Any, NamedTuple, TypedDict, cast, get_args
 
+from ldai.compare.result import AXES, Unit
+from ldai.core.errors import InputError
 from ldai.core.run import Run, Score
 from ldai.core.variation import Variation
 
 Path = str | PathLike[str]
-Scores = Path | Mapping[str, float] | Iterable[Score] | Callable[[Run], float | None]
+Scores = Path | Mapping[str, float | tuple[float, float]] | Iterable[Score] | Callable[[Run], float | None]
 
 
 class Options(TypedDict, total=False):
@@ -30,13 +33,59 @@ class Options(TypedDict, total=False):
     judge_max_cost: float | None
     """USD for one call of the function."""
     judge_max_pairs: int | None
+    judge_cache: Any
+    """The store that keeps judgements, or False. Default: the report's store, or without `handlers` the default one."""
     scores: Scores | None
-    """A CSV or JSONL file, scores by run id, Score values, or a function of a run. More is better."""
+    """A CSV or JSONL file, a mapping by run id or by key, Score values, or a function of a run. More is better."""
     policy: Any
     """A policy file's path, or a Policy."""
     prices: Any
     """A price file's path, or a Prices."""
-    semantic: Literal["auto", "lexical", "embeddings"] | str | None
-    """auto (the default) uses embeddings where the extra is installed. Another value is a model's folder."""
+    semantic: str | None
+    """lexical, embeddings, a model's folder, or auto: embeddings for up to 500 pairs where the extra is installed.
+
+    Default: LDAI_SEMANTIC, or else auto.
+    """
     keep_runs: bool | None
     """Keep each side's Run in the result."""
+
+
+class Criteria(NamedTuple):
+    """What the user asks of a verdict. `guards` has only the axes that they named."""
+
+    unit: Unit
+    margins: Mapping[str, float]
+    guards: Mapping[str, bool]
+
+
+def read_criteria(options: Options) -> Criteria:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise InputError(
+            f'"{min(unknown)}" is not an option of a comparison (known: {", ".join(Options.__annotations__)}).'
+        )
+    if (unit := options.get("unit") or "context") not in get_args(Unit):
+        raise InputError(f'The unit "{unit}" is none of {", ".join(get_args(Unit))}.')
+    margins = {
+        _axis(name): positive(f"The margin of {name}", margin)
+        for name, margin in (options.get("margins") or {}).items()
+    }
+    guarded, unguarded = _axes(options.get("guard")), _axes(options.get("unguard"))
+    if both := guarded & unguarded:
+        raise InputError(f'The axis "{min(both)}" is both guarded and unguarded. Choose one.')
+    return Criteria(cast(Unit, unit), margins, {name: name in guarded for name in guarded | unguarded})
+
+
+def positive(what: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
+        raise InputError(f"{what} must be a number above 0, not {value!r}.")
+    return float(value)
+
+
+def _axes(names: Iterable[str] | None) -> set[str]:
+    return {_axis(name) for name in ([names] if isinstance(names, str) else names or ())}
+
+
+def _axis(name: str) -> str:
+    if (axis := str(name).strip().lower()) not in AXES:
+        raise InputError(f'There is no axis "{name}" (found: {", ".join(AXES)}).')
+    return axis

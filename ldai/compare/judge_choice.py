@@ -1,0 +1,59 @@
+"""Turns the `judge` option into the variations that do the judging."""
+
+import importlib
+import os
+from collections.abc import Collection, Mapping, Sequence
+
+from ldai.compare.options import Options
+from ldai.compare.rubric import RUBRIC
+from ldai.core.errors import ConfigNotFoundError, InputError
+from ldai.core.stripping import strip
+from ldai.core.variation import Variation
+from ldai.core.variation_format import parse_variation
+
+OWN = "own"
+
+_CONTEXT = {"kind": "user", "key": "ldai-judge"}
+_MAX_TOKENS = 4_096
+
+
+def named_judge(options: Options) -> Variation:
+    """The config of that key where there are flags and they have one; otherwise that model, with the rubric."""
+    judge = options.get("judge")
+    if isinstance(judge, Variation):
+        return strip(judge)
+    if not isinstance(judge, str) or not (name := judge.strip()):
+        raise InputError(f"A judge is a model's name, an AI Config's key or \"{OWN}\", not {judge!r}.")
+    if name.startswith("config:"):
+        return configs([name.removeprefix("config:")], options)[0]
+    if options.get("flags") or os.environ.get("LDAI_FLAGS"):
+        try:
+            return configs([name], options)[0]
+        except ConfigNotFoundError:
+            pass
+    handlers = options.get("handlers")
+    return _with_rubric(name, [provider.lower() for provider in handlers] if isinstance(handlers, Mapping) else [])
+
+
+def configs(keys: Sequence[str], options: Options) -> list[Variation]:
+    # Only a judge that is a config needs ldclient.
+    source = importlib.import_module("ldai.flags.source").FlagSource(options.get("flags"))
+    try:
+        return [strip(source.variation(key, source.context(_CONTEXT))) for key in keys]
+    finally:
+        source.close()
+
+
+def _with_rubric(name: str, handled: Collection[str]) -> Variation:
+    # Local models have colons in their names too, so only a known provider counts as a prefix.
+    provider, _, model = name.partition(":")
+    if not model or provider.lower() not in ("openai", "anthropic", *handled):
+        provider, model = "anthropic" if name.lower().startswith("claude") else "openai", name
+        if len(handled) == 1 and "*" not in handled:
+            [provider] = handled
+    source = {
+        "model": {"name": model, "parameters": {"max_tokens": _MAX_TOKENS}},
+        "provider": {"name": provider},
+        "instructions": RUBRIC,
+    }
+    return parse_variation(source, "ldai-judge")

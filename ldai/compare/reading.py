@@ -1,0 +1,209 @@
+"""Reduces a run to the little that a comparison needs, so that 100,000 pairs fit in memory."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from ldai.compare.result import Answer
+from ldai.compare.texts import refuses, structure
+from ldai.core.errors import InputError
+from ldai.core.ids import digest
+from ldai.core.messages import Message, Request, ToolCall, text_of
+from ldai.core.prices import Prices
+from ldai.core.run import Fingerprints, ModelStep, Run
+from ldai.core.schema import Schema, parse_answer
+from ldai.core.shadow import ShadowLink
+from ldai.core.values import JsonObject, canonical
+
+Number = TypeVar("Number", int, float)
+
+REDACTED = "[REDACTED:"
+SYSTEM_ROLES = ("system", "developer")
+
+
+class Turn(NamedTuple):
+    """One model call. None is unknown."""
+
+    text: str
+    calls: tuple[ToolCall, ...]
+    stop_reason: str
+    latency_ms: float | None
+    cost: float | None
+    output_tokens: int | None
+    reasoning_tokens: int | None
+
+
+class Reading(NamedTuple):
+    """One side of a pair.
+
+    `question` is the last thing that the user said. `input` hashes what was asked, and `stored` holds the hashes from
+    before redaction. `schema` is the output's, and `functions` and `hosted_tools` say what the model was offered.
+    """
+
+    answer: Answer
+    turns: tuple[Turn, ...]
+    question: str
+    input: str
+    context: str
+    conversation: str
+    started_at: float
+    error_type: str | None
+    stored: Fingerprints | None
+    schema: Schema | None
+    functions: bool
+    hosted_tools: bool
+    shadow: ShadowLink | None
+    position: int
+
+    @property
+    def failure(self) -> str | None:
+        """Why the run counts as an error: failed, timed_out or empty."""
+        status = self.answer.status
+        if status == "timed_out" or (status == "failed" and self.error_type != "OutputError"):
+            return status
+        last = self.turns[-1] if self.turns else None
+        answered = last and (last.calls or last.text.strip() or last.stop_reason == "content_filter")
+        return None if answered else "empty"
+
+    @property
+    def refused(self) -> bool:
+        return bool(self.turns) and (self.turns[-1].stop_reason == "content_filter" or refuses(self.turns[-1].text))
+
+    @property
+    def final_text(self) -> str | None:
+        """The answer for the user, or None if the run ends by asking for a tool."""
+        last = self.turns[-1]
+        is_action = last.calls and (last.stop_reason != "end_turn" or not last.text.strip())
+        return None if is_action else last.text
+
+    def breaks_format(self, schema: Schema | None) -> bool:
+        """Whether the final answer is off the schema or, without one, is not JSON."""
+        if self.error_type == "OutputError":
+            return True
+        if (text := self.final_text) is None:
+            return False
+        if schema is None:
+            return structure(text) is None
+        try:
+            # A redaction mark may break a pattern that the real value kept to.
+            return schema.problem(parse_answer(text)) is not None and REDACTED not in text
+        except ValueError:
+            return True
+
+    @property
+    def compared_run(self) -> Run:
+        """The kept run, without the steps that `first_turns` cut off."""
+        run = self.answer.run
+        assert run is not None
+        starts = [index for index, step in enumerate(run.steps) if type(step) is ModelStep]
+        if len(starts) <= len(self.turns):
+            return run
+        return run._replace(steps=run.steps[: starts[len(self.turns) - 1] + 1] if self.turns else ())
+
+    def first_turns(self, count: int) -> "Reading":
+        """The run as it stood after `count` model calls."""
+        if len(self.turns) <= count:
+            return self
+        turns, whole = self.turns[:count], self.answer
+        answer = Answer(whole.run_id, "completed", *_totals(turns), None, whole.file, whole.run)
+        return self._replace(answer=answer, turns=turns, error_type=None)
+
+
+class Reader:
+    """Reads runs at one table of prices."""
+
+    def __init__(self, prices: Prices, keep_runs: bool) -> None:
+        self._prices = prices
+        self.keep_runs = keep_runs
+        self._positions = itertools.count()
+        self._schemas: dict[str, Schema | None] = {}
+
+    def read(self, run: Run) -> Reading:
+        steps = run.model_steps
+        turns = tuple([self._turn(step) for step in steps])
+        request = steps[0].request if steps else Request("")
+        asked = input_of(run)
+        stored = run.fingerprints
+        variation = run.variation
+        return Reading(
+            Answer(
+                run.id,
+                run.status,
+                *_totals(turns),
+                run.error,
+                run.tags.get("file", ""),
+                run if self.keep_runs else None,
+            ),
+            turns,
+            next((message.text for message in reversed(asked) if message.role == "user"), ""),
+            (stored and stored.input) or messages_key(asked) or run.id,
+            (stored and stored.context) or (run.context.key if run.context else ""),
+            run.conversation_id or "",
+            run.started_at,
+            run.error_type,
+            stored,
+            self._schema(request.output_schema or (variation.output_schema if variation else None)),
+            bool(request.tools or (variation and variation.tools)),
+            "tools" in (variation.parameters if variation else request.parameters),
+            run.shadow,
+            next(self._positions),
+        )
+
+    def _turn(self, step: ModelStep) -> Turn:
+        # A file that holds no timings has zeros there.
+        response, known = step.response, (step.duration_ms or None, self._prices.of_step(step))
+        if response is None:
+            return Turn("", (), "error", *known, None, None)
+        tokens = (usage.output, usage.reasoning) if (usage := response.usage) else (None, None)
+        return Turn(response.text, tuple(response.tool_calls), response.stop_reason, *known, *tokens)
+
+    def _schema(self, schema: JsonObject | None) -> Schema | None:
+        if not schema:
+            return None
+        if (key := repr(schema)) not in self._schemas:
+            try:
+                self._schemas[key] = Schema(schema)
+            except InputError:
+                self._schemas[key] = None
+        return self._schemas[key]
+
+
+def input_of(run: Run) -> list[Message]:
+    """The messages of the run's first request, but for system ones."""
+    for step in run.steps:
+        if type(step) is ModelStep:
+            return [message for message in step.request.messages if message.role not in SYSTEM_ROLES]
+    return [*run.input.history, Message("user", run.input.content)] if run.input else []
+
+
+def messages_key(messages: Sequence[Message]) -> str:
+    """Equal for equal messages, whatever their tool call ids; empty for none."""
+    parts = []
+    for role, content, calls, *_ in messages:
+        if not isinstance(content, str):
+            content = text_of(content) if all(part.get("type") == "text" for part in content) else canonical(content)
+        parts += [role, content, canonical([call[:2] for call in calls]) if calls else ""]
+    return digest("\0".join(parts)) if parts else ""
+
+
+def _totals(
+    turns: Sequence[Turn],
+) -> tuple[str, tuple[ToolCall, ...], float | None, float | None, int | None, int | None]:
+    if len(turns) == 1:
+        text, calls, _, latency, cost, output, reasoning = turns[0]
+        return text, calls, latency, cost, output, reasoning
+    # A call that broke has no usage, and must not hide what the calls before it cost.
+    billed = [turn for turn in turns if turn.stop_reason != "error" or turn.output_tokens is not None]
+    return (
+        "\n\n".join(turn.text for turn in turns if turn.text),
+        tuple(call for turn in turns for call in turn.calls),
+        _sum([turn.latency_ms for turn in turns if turn.latency_ms]),
+        _sum([turn.cost for turn in billed]),
+        _sum([turn.output_tokens for turn in billed]),
+        _sum([turn.reasoning_tokens for turn in billed]),
+    )
+
+
+def _sum(values: Sequence[Number | None]) -> Number | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known and len(known) == len(values) else None
