@@ -53,12 +53,14 @@ class Fingerprints(NamedTuple):
 
     `input` covers the first request's messages but for system ones, so it survives a change of model or prompt.
     `prompt` covers that whole request. `output` ignores case, spacing, JSON key order and tool call ids.
+    `tools` covers the tool calls and their arguments.
     """
 
     input: str = ""
     prompt: str = ""
     output: str = ""
     context: str = ""
+    tools: str = ""
 
 
 class Run(NamedTuple):
