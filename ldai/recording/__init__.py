@@ -1,1 +1,1 @@
-"""Captures model calls that the application makes by itself."""
+"""Captures model calls that other code makes, as runs in a store or as records in an .agentlog file."""

@@ -13,8 +13,8 @@ from ldai.store.agentlog.records import own_data, time_of
 from ldai.store.agentlog.steps import Steps
 
 DEFAULT_TASK_TYPE = "default"
-ABANDONED = "Abandoned"
-"""The error type of a call whose answer nobody waited for."""
+UNWAITED: Mapping[str | None, Status] = {"Abandoned": "abandoned", "Cancelled": "cancelled"}
+"""The status for each error type which says that nobody waited for the answer. Any other error is a failure."""
 
 _new = tuple.__new__
 _NO_RESPONSE = "No response was recorded."
@@ -32,7 +32,18 @@ class Draft:
     """`is_whole` marks an exported run, whose every step has its own records. `block` is an `ldai.run` block's id."""
 
     __slots__ = (
-        *("_error", "_header", "_last_id", "_latest", "_number", "_origin", "_redacted", "_steps"),
+        *(
+            "_captured",
+            "_error",
+            "_header",
+            "_last_id",
+            "_latest",
+            "_number",
+            "_origin",
+            "_redacted",
+            "_request_id",
+            "_steps",
+        ),
         *("asked", "block", "call_ids", "is_whole", "turns", "wants_tools"),
     )
 
@@ -41,17 +52,20 @@ class Draft:
         self._steps = Steps()
         self._header: Run | None = None
         self._error: tuple[str, str] | None = None
-        self._last_id = record.get("id")
+        self._last_id = self._request_id = record.get("id")
         self._latest: tuple[int, ModelStep, JsonObject] | None = None
         self._redacted = self.is_whole = self.wants_tools = False
         self.asked: dict[str | None, list[tuple[int, ModelStep, JsonObject]]] = {}
         self.call_ids: list[str] = []
-        self.turns = 0
+        self.turns, self._captured = 0, True
 
     @property
     def waiting(self) -> bool:
         """Whether more of its records are sure to come."""
         return bool(self.asked) or (bool(self.block) and not self._header)
+
+    def failed_on(self, request_id: object) -> bool:
+        return bool(self._error) and self._request_id == request_id
 
     def restore(self, header: Run) -> None:
         self._header, self.is_whole = header, True
@@ -63,11 +77,12 @@ class Draft:
         step = _new(ModelStep, (request, None, time_of(record), 0.0, None, None, None))
         if "at" in data:
             step = own.restore_request(step, data)
+            self._captured = self._captured and "uncaptured" not in data
         if not self.is_whole:
             self._steps.take_results(request.messages, step.started_at)
         self.asked.setdefault(record.get("id"), []).append((len(self._steps.all), step, data))
         self._steps.all.append(step)
-        self.turns += 1
+        self.turns, self._request_id = self.turns + 1, record.get("id")
         self._note(record)
 
     def answer(self, record: JsonObject, payload: JsonObject) -> Sequence[ToolCall]:
@@ -118,8 +133,9 @@ class Draft:
 
     def run(self) -> Run:
         steps = self._steps.all
-        if self._header:
-            return self._header._replace(steps=tuple(steps), redacted=self._header.redacted or self._redacted)
+        header = self._header
+        if header and self.is_whole:
+            return header._replace(steps=tuple(steps), redacted=header.redacted or self._redacted)
         status: Status = "completed"
         error, error_type = self._error or (None, None)
         if self.asked:
@@ -127,7 +143,11 @@ class Draft:
             for place, step, _ in (entry for entries in self.asked.values() for entry in entries):
                 steps[place] = step._replace(error=error)
         elif error:
-            status = "abandoned" if error_type == ABANDONED else "failed"
+            status = UNWAITED.get(error_type, "failed")
+        if header:  # A block ends as its last call did, unless it raised.
+            if header.status == "completed":
+                header = header._replace(status=status, error=error, error_type=error_type)
+            return header._replace(steps=tuple(steps), redacted=self._redacted)
         tags, trace_id, seed = self._origin
         started_at = steps[0].started_at if steps else 0.0
         duration_ms = max([(step.started_at - started_at) * 1000 + step.duration_ms for step in steps], default=0.0)
@@ -136,7 +156,7 @@ class Draft:
         name = f"{tags.get('file')}/{self._number}/{started_at}/{self._last_id}/{answer.text if answer else ''}"
         head = (self.block or child_id(seed, name), "recorded", tags.get("task_type", DEFAULT_TASK_TYPE), status)
         body = (started_at, duration_ms, tuple(steps), error, error_type, None, None, None, None, None, None, None)
-        return _new(Run, (*head, *body, (), (), trace_id, tags, None, self._redacted, True))
+        return _new(Run, (*head, *body, (), (), trace_id, tags, None, self._redacted, self._captured))
 
     def _take_asked(self, record: JsonObject) -> tuple[int, ModelStep, JsonObject]:
         parent = record.get("parent")

@@ -7,7 +7,7 @@ from types import ModuleType
 from ldai.core.errors import InputError
 from ldai.core.messages import Request, Response, Usage
 from ldai.core.run import ModelStep, Run, Score, ToolStep
-from ldai.core.values import EMPTY, Json, JsonObject
+from ldai.core.values import EMPTY, Json, JsonObject, from_json, to_json
 from ldai.store.agentlog.payloads import KEPT, amount, field, read_response
 from ldai.store.agentlog.records import OWN_VERSION
 
@@ -30,15 +30,19 @@ def _run_format() -> ModuleType:
 
 def run_data(run: Run, scores: Iterable[Score] = ()) -> dict[str, Json]:
     """A run without its steps."""
-    data = {"run": _run_format().run_data(run._replace(steps=()))}
+    data = {"run": from_json(_run_format().dump_run(run._replace(steps=())))}
     return {**data, "scores": listed} if (listed := [score._asdict() for score in scores]) else data
 
 
 def read_run(data: JsonObject) -> Run | None:
     if data.get("version", OWN_VERSION) != OWN_VERSION:
         raise InputError("it was written by a newer release of ldai. Upgrade ldai to read it.")
-    run: Run | None = _run_format().read_run(data["run"]) if "run" in data else None
+    run: Run | None = _run_format().load_run(to_json(data["run"])) if "run" in data else None
     return run
+
+
+def read_scores(data: JsonObject) -> list[Score]:
+    return [Score(**score)._replace(value=float(score["value"])) for score in data.get("scores", ())]
 
 
 def request_data(step: ModelStep) -> dict[str, Json]:

@@ -1,7 +1,8 @@
 """Streams the records of an .agentlog file, and reports the damage that it reads past."""
 
 import codecs
-from collections.abc import Callable, Iterator
+import contextlib
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -67,7 +68,7 @@ def read_records(path: FilePath, *, report: Report = log_problem, check_ids: boo
     return (record for _, record in numbered_records(path, report, check_ids))
 
 
-def numbered_records(path: FilePath, report: Report, check_ids: bool) -> Iterator[tuple[int, Record]]:
+def numbered_records(path: FilePath, report: Report, check_ids: bool) -> Generator[tuple[int, Record], None, None]:
     parse = pydantic_core.from_json
     first_wrong = wrong = 0
     any_read = False
@@ -112,16 +113,14 @@ def _why_unreadable(error: ValueError) -> str:
     return f"not valid JSON: {getattr(error, 'msg', error)}. An .agentlog file has one whole record on each line."
 
 
-def has_marked_sessions(path: FilePath) -> bool:
-    """Whether a file has two or more `metadata` records. Only lines with that word are parsed."""
-    found = 0
+def count_records(path: FilePath, kind: str, most: int | None = None) -> int:
+    """How many readable records of a kind a file has, up to `most`. Only lines with that word are parsed."""
+    found, word = 0, f'"{kind}"'.encode()
     with open_trace(path) as file:
         for line in iter(partial(file.readline, MAX_LINE_BYTES + 2), b""):
-            if b'"metadata"' in line:
-                try:
-                    found += from_json(line.removeprefix(codecs.BOM_UTF8))["kind"] == "metadata"
-                except (ValueError, TypeError, KeyError):
-                    continue
-                if found == 2:
-                    return True
-    return False
+            if word in line:
+                with contextlib.suppress(ValueError, TypeError, KeyError):
+                    found += from_json(line.removeprefix(codecs.BOM_UTF8))["kind"] == kind
+                if found == most:
+                    break
+    return found

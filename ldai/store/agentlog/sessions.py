@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ldai.core.errors import InputError
 from ldai.core.messages import Message, Request, ToolCall, parse_arguments
-from ldai.core.run import Run
+from ldai.core.run import Run, Score
 from ldai.core.values import EMPTY, JsonObject, as_text
 from ldai.store.agentlog import own
 from ldai.store.agentlog.draft import Draft, Origin
@@ -15,7 +15,7 @@ from ldai.store.agentlog.reader import (
     NOT_A_RECORD,
     FilePath,
     Report,
-    has_marked_sessions,
+    count_records,
     is_record,
     log_problem,
     numbered_records,
@@ -29,21 +29,27 @@ MAX_OPEN_SESSIONS = 1_000
 
 
 def read_runs(
-    path: FilePath, *, report: Report = log_problem, check_ids: bool = True, messages: bool = True
+    path: FilePath,
+    *,
+    report: Report = log_problem,
+    check_ids: bool = True,
+    messages: bool = True,
+    scores: list[Score] | None = None,
 ) -> Iterator[Run]:
     """The runs of a file, or of a folder's files. Each has its file's name as the tag "file".
 
-    `messages=False` is faster, and leaves the messages and tools of each request empty.
+    `messages=False` is faster, and leaves the messages and tools of each request empty. The scores that were
+    exported with a run are added to `scores` before the run is given.
     """
     for file in trace_files(path):
         name = file.relative_to(path).as_posix() if file != Path(path) else file.name
         records: Iterable[tuple[int, JsonObject]] = numbered_records(file, report, check_ids)
         if file.is_file():
-            marked = has_marked_sessions(file)
+            marked = count_records(file, "metadata", most=2) == 2
         else:  # A pipe can be read only once.
             records = list(records)
             marked = _is_marked(record for _, record in records)
-        yield from _Sessions(marked, {"file": name}, messages).read(records, f"{file}:")
+        yield from _Sessions(marked, {"file": name}, messages, scores).read(records, f"{file}:")
 
 
 def runs_of(records: Iterable[JsonObject], *, messages: bool = True) -> Iterator[Run]:
@@ -62,8 +68,10 @@ def _is_marked(records: Iterable[JsonObject]) -> bool:
 class _Sessions:
     """Sends each record to its session. Concurrent conversations interleave, so several may be open at once."""
 
-    def __init__(self, marked: bool, tags: Mapping[str, str], messages: bool) -> None:
-        self._marked, self._tags, self._messages = marked, tags, messages
+    def __init__(
+        self, marked: bool, tags: Mapping[str, str], messages: bool, scores: list[Score] | None = None
+    ) -> None:
+        self._marked, self._tags, self._messages, self._scores = marked, tags, messages, scores
         self._root = self._origin = Origin(tags, None, "")
         self._open: deque[Draft] = deque()
         self._count = 0
@@ -138,11 +146,15 @@ class _Sessions:
         if header:
             self._current = self._start(record)
             self._current.restore(header._replace(tags={**header.tags, **self._tags}))
+            if self._scores is not None:
+                self._scores += own.read_scores(own_data(record))
 
     def _request(self, record: JsonObject, payload: JsonObject) -> None:
         request = read_request(payload, self._messages)
         data = own_data(record)
-        if not (self._marked or "block" in data or (self._current and self._current.is_whole)):
+        current = self._current
+        stays = current and (current.is_whole or ("retry" in data and current.failed_on(record.get("id"))))
+        if not (self._marked or stays or "block" in data):
             self._current = self._continued(request.messages if self._messages else _closing_messages(payload))
         draft = self._session_of(record)
         draft.ask(record, request, data)

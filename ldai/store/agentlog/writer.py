@@ -1,10 +1,13 @@
 """Turns runs into records, and writes whole files."""
 
+import importlib
 import os
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from ldai.core.errors import InputError
 from ldai.core.run import ModelStep, Run, Score, Step, ToolStep
@@ -15,6 +18,7 @@ from ldai.store.agentlog.reader import FilePath
 from ldai.store.agentlog.records import OWN, OWN_VERSION, Record, line_of, new_record, timestamp
 
 SDK = {"name": "ldai", "version": "0.1.0"}
+STDOUT = "-"
 
 
 class Entry(NamedTuple):
@@ -87,30 +91,41 @@ def records_of(scored_runs: Iterable[tuple[Run, Iterable[Score]]]) -> Iterator[R
 
 
 def write_runs(path: FilePath, runs: Iterable[Run]) -> None:
-    """Write runs as they are, one session each. They are read back whole."""
-    write_records(path, records_of((run, ()) for run in runs))
+    """Write runs redacted, one session each. They are read back whole."""
+    # Readers of this package must not pay for the redactor's imports.
+    redactor = importlib.import_module("ldai.core.redaction").default_redactor()
+    write_records(path, records_of((redactor.run(run), ()) for run in runs))
 
 
-def write_records(path: FilePath, records: Iterable[Record]) -> None:
-    """Replace a file in one step, with one that only its owner can read. A pipe or a device is written to directly."""
+def write_records(path: FilePath, records: Iterable[Record]) -> int:
+    """Replace a file in one step, with one that only its owner can read. Gives the number of records."""
+    count = 0
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            with open(path, "wb") as stream:
-                stream.writelines(map(line_of, records))
-        else:
-            _replace(Path(path).resolve(), map(line_of, records))
+        with _replacing(path) as file:
+            for record in records:
+                file.write(line_of(record))
+                count += 1
     except BrokenPipeError:
         raise
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+    return count
 
 
-def _replace(path: Path, lines: Iterable[bytes]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".ldai-", suffix=".tmp")
-    try:
-        with open(handle, "wb") as file:
-            file.writelines(lines)
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+@contextmanager
+def _replacing(path: FilePath) -> Iterator[BinaryIO]:
+    if os.fspath(path) == STDOUT:
+        yield sys.stdout.buffer
+    elif os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device must stay what it is.
+        with open(path, "wb") as stream:
+            yield stream
+    else:
+        target = Path(path).resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        handle, draft = tempfile.mkstemp(dir=target.parent, prefix=".ldai-", suffix=".tmp")
+        try:
+            with open(handle, "wb") as file:
+                yield file
+            os.replace(draft, target)
+        finally:
+            Path(draft).unlink(missing_ok=True)

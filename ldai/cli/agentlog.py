@@ -1,0 +1,98 @@
+"""`ldai import`, `export`, `join` and `redact`."""
+
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ldai.cli.options import AsJson, Database
+from ldai.core.errors import InputError
+from ldai.core.periods import read_period
+from ldai.core.redaction import default_redactor, read_redactor
+from ldai.core.values import Json, to_json
+from ldai.reports.figures import counted
+from ldai.reports.recording import cleaning_data, cleaning_text, problems_data
+from ldai.reports.text import printable
+from ldai.store.agentlog import Problem, trace_files
+from ldai.store.agentlog.cleaning import check_file, redact_file
+from ldai.store.agentlog.joining import join_files
+from ldai.store.agentlog.transfer import Selection, export_runs, import_files
+from ldai.store.agentlog.writer import STDOUT
+from ldai.store.database import Store
+
+Traces = Annotated[list[Path], typer.Argument(metavar="FILE...", help=".agentlog files, or folders of them.")]
+Output = Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The file to write. - is standard output.")]
+
+
+def _say(text: str, data: Json, json: bool, problems: Sequence[Problem] = (), output: str | None = None) -> None:
+    for problem in problems:
+        print(printable(f"ldai: warning: {problem}"), file=sys.stderr)
+    print(to_json(data) if json else printable(text), file=sys.stderr if output == STDOUT else sys.stdout)
+
+
+def import_(
+    files: Traces,
+    task: Annotated[str | None, typer.Option("--task", "--task-type", help="The task type to give the runs.")] = None,
+    db: Database = None,
+    json: AsJson = False,
+) -> None:
+    """Read .agentlog files into the store, redacted: one run for each session. Importing a file again adds nothing."""
+    with Store(db) as store:
+        done = import_files(files, store, task)
+    known = f" ({done.runs - done.new:,} were there already)" if done.new < done.runs else ""
+    text = f"Imported {counted(done.runs, 'run')} from {counted(done.files, 'file')} into {store.name}{known}."
+    _say(text, {**done._asdict(), "problems": problems_data(done.problems)}, json, done.problems)
+
+
+def export(
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="Only these runs, with their shadows.")
+    ] = None,
+    output: Output = STDOUT,
+    task: Annotated[str | None, typer.Option("--task", "--config", "--task-type", help="Only this task type.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only primary, shadow, judge, replay or recorded runs.")] = None,
+    status: Annotated[str | None, typer.Option(help="Only this status, such as completed.")] = None,
+    last: Annotated[str | None, typer.Option(metavar="PERIOD", help="Only this recent, such as 15m or 7d.")] = None,
+    db: Database = None,
+    json: AsJson = False,
+) -> None:
+    """Write stored runs and their scores as an .agentlog file, oldest first. `ldai import` reads them back whole."""
+    since = None if last is None else time.time() - read_period(last, "--last")
+    with Store(db) as store:
+        count = export_runs(output, store, Selection(ids or (), task, kind, status, since))
+    text = f"Exported {counted(count, 'run')}{'' if output == STDOUT else f' to {output}'}."
+    _say(text, {"runs": count, "output": output}, json, output=output)
+
+
+def join(files: Traces, output: Output = STDOUT, json: AsJson = False) -> None:
+    """Merge the .agentlog files of several processes, grouped by trace id, with each child under its parent."""
+    done = join_files(files, output)
+    text = (
+        f"Joined {counted(done.files, 'file')}: {counted(done.records, 'record')} of {counted(done.traces, 'trace')}."
+    )
+    _say(text, {**done._asdict(), "problems": problems_data(done.problems)}, json, done.problems, output)
+
+
+def redact(
+    files: Traces,
+    check: Annotated[bool, typer.Option("--check", help="Change nothing, and exit 1 if there is a secret.")] = False,
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write a copy instead.")] = None,
+    patterns: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="More patterns: JSON or YAML that maps names to expressions.")
+    ] = None,
+    json: AsJson = False,
+) -> None:
+    """Remove keys, tokens and personal data from .agentlog files, in place. The secrets are never printed."""
+    found = [file for path in files for file in trace_files(path)]
+    if output and (check or len(found) > 1):
+        raise InputError("--output takes the copy of one file, and does not go with --check.")
+    redactor = read_redactor(patterns) if patterns else default_redactor()
+    done = [check_file(file, redactor) if check else redact_file(file, output or file, redactor) for file in found]
+    texts = (cleaning_text(each, None if check else output or each.file) for each in done)
+    problems = [problem for each in done for problem in each.problems]
+    _say("\n".join(texts), {"files": list(map(cleaning_data, done))}, json, problems, output)
+    if check and any(each.lines for each in done):
+        raise typer.Exit(1)

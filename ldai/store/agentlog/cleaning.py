@@ -1,0 +1,70 @@
+"""Redacts an .agentlog file, or only finds what redaction would remove."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ldai.core.redaction import Redactor
+from ldai.core.secret_search import MARKER
+from ldai.core.values import to_json
+from ldai.store.agentlog.content_ids import content_id, legal
+from ldai.store.agentlog.reader import FilePath, Problem, numbered_records
+from ldai.store.agentlog.records import Record
+from ldai.store.agentlog.writer import write_records
+
+_ENVELOPE = frozenset({"version", "id", "kind", "ts", "parent"})
+
+
+@dataclass
+class Cleaning:
+    """What was found in one file. `lines` maps a line to the kinds of secret on it, and never holds a secret."""
+
+    file: str
+    records: int = 0
+    lines: dict[int, Counter[str]] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def found(self) -> Counter[str]:
+        return sum(self.lines.values(), Counter())
+
+    @property
+    def unchecked(self) -> bool:
+        """Whether the file ends in a cut-off line, which may hold a secret too."""
+        return any(problem.kind == "cut_off" for problem in self.problems)
+
+
+def check_file(path: FilePath, redactor: Redactor) -> Cleaning:
+    cleaning = Cleaning(str(path))
+    deque(_cleaned(path, redactor, cleaning), maxlen=0)
+    return cleaning
+
+
+def redact_file(path: FilePath, output: FilePath, redactor: Redactor) -> Cleaning:
+    """Write the file without its secrets or a cut-off last line. Changed records get new ids, and parents follow."""
+    cleaning = Cleaning(str(path))
+    write_records(output, _cleaned(path, redactor, cleaning))
+    return cleaning
+
+
+def _cleaned(path: FilePath, redactor: Redactor, cleaning: Cleaning) -> Iterator[Record]:
+    renamed: dict[object, str] = {}
+    for line, record in numbered_records(path, cleaning.problems.append, check_ids=True):
+        cleaning.records += 1
+        old_id, parent = str(record.get("id")), str(record.get("parent"))
+        if parent in renamed:
+            record["parent"] = renamed[parent]
+        renamed.pop(old_id, None)
+        before = {name: value for name, value in record.items() if name not in _ENVELOPE}
+        if (after := redactor.value(before)) is not before:
+            cleaning.lines[line] = _markers(after) - _markers(before) or Counter(["secret"])
+            record = {name: record[name] for name in record if name in _ENVELOPE} | after
+            record["meta"] = {**(meta if isinstance(meta := after.get("meta"), dict) else {}), "redacted": True}
+            if after["payload"] is not before["payload"]:
+                record["payload"] = legal(record["payload"])
+                record["id"] = renamed[old_id] = content_id(record["payload"])
+        yield record
+
+
+def _markers(value: object) -> Counter[str]:
+    return Counter(found[0].removeprefix("[REDACTED:")[:-1] for found in MARKER.finditer(to_json(value)))
