@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from ldai.cli.comparison_options import PairBy, comparison_options, gathers
+from ldai.cli.comparison_options import Control, PairBy, comparison_options, gathers
 from ldai.cli.options import AsJson, Database
 from ldai.compare import api
 from ldai.compare.options import Options
@@ -86,9 +86,10 @@ def diff(
     baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="An .agentlog file, or a folder of them.")],
     candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="The same, after the change.")],
     pair_by: PairBy = None,
+    control: Control = None,
 ) -> None:
     """Compare two recordings: promote, reject or wait. Exits 1 on reject."""
-    comparison = api.diff(baseline, candidate, pair_by=pair_by, **options)
+    comparison = api.diff(baseline, candidate, pair_by=pair_by, control=control, **options)
     output.show([comparison], comparison.to_json())
 
 
@@ -105,6 +106,7 @@ def pairs(
     shadow: ShadowId = None,
     db: Database = None,
     pair_by: PairBy = None,
+    control: Control = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the pairs of a comparison, worst first, with a word-level diff."""
@@ -113,7 +115,7 @@ def pairs(
         case [config] if not (config and config.endswith(".agentlog")):
             comparisons = api.report(db, config, shadow=shadow, **options)
         case [str(baseline), str(candidate)]:
-            comparisons = [api.diff(baseline, candidate, pair_by=pair_by, **options)]
+            comparisons = [api.diff(baseline, candidate, pair_by=pair_by, control=control, **options)]
         case _:
             raise InputError("Give a config's key, or two recordings: ldai pairs BASELINE CANDIDATE.")
     chosen = [pair_views.select(comparison, axis, search, limit=limit) for comparison in comparisons]

@@ -17,6 +17,9 @@ PairBy = Annotated[
     str | None,
     typer.Option(metavar="KEY", help="Pair recordings by a tag's name, by file or by position. Default: by content."),
 ]
+Control = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A second recording of the baseline, whose drift is the noise floor.")
+]
 
 
 def _text(metavar: str, help: str, *names: str) -> Any:

@@ -37,6 +37,7 @@ def certify(
     baseline_config: Place | None = None,
     key: Place | None = None,
     pair_by: str | None = None,
+    control: Place | None = None,
     **options: Unpack[Options],
 ) -> Certificate:
     """Write a certificate for the candidate's `trace` to `output`, whatever the verdict, and return it.
@@ -45,7 +46,8 @@ def certify(
     `key` is a private key's file. All that a certificate binds must be a file, so that it can be checked later.
     """
     signing_key, output = read_signing_key(key) if key else None, Path(output)
-    sources = {"trace": trace, "baseline": baseline, "config": config, "baseline_config": baseline_config}
+    sources = {"trace": trace, "baseline": baseline, "control": control}
+    sources |= {"config": config, "baseline_config": baseline_config}
     files = list(_files({**sources, **{name: options.get(name) for name in _FILE_OPTIONS}}))
     policy = read_policy(options["policy"]) if options.get("policy") else None
     files += _schemas(policy, Path(options["policy"]).parent) if policy else ()
@@ -56,7 +58,7 @@ def certify(
 
     bound = _bind(files, output.parent)
     contents = _contents(read_runs(trace), trace)
-    comparison = diff(baseline, trace, pair_by=pair_by, **options) if baseline else None
+    comparison = diff(baseline, trace, pair_by=pair_by, control=control, **options) if baseline else None
     body = {
         "format": form.FORMAT,
         "cert_version": form.VERSION,

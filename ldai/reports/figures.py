@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Mapping
 
 from ldai.compare.result import AXES, RELATIVE_AXES, Answer, Axis, BrokenRule, Comparison, Divergence, Pair
+from ldai.compare.wording import counted as counted
 from ldai.core.values import as_text
 
 AXIS_HEADER = ("axis", "status", "baseline", "candidate", "harm", "interval", "margin")
@@ -21,10 +22,6 @@ _FLAWS = {
     "judge": "judged worse",
     "score": "lower score",
 }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def money(usd: float) -> str:

@@ -117,14 +117,14 @@ def _marked(pieces: Sequence[Piece], paint: Paint) -> str:
     return "".join(parts)
 
 
-def to_json(selections: Sequence[Selection]) -> dict[str, Json]:
+def to_json(selections: Sequence[Selection], *, diffs: bool = True) -> dict[str, Json]:
     return {
         "matched": sum(selection.matched for selection in selections),
-        "pairs": [_pair_json(pair, comparison) for comparison, pairs, _ in selections for pair in pairs],
+        "pairs": [_pair_json(pair, comparison, diffs) for comparison, pairs, _ in selections for pair in pairs],
     }
 
 
-def _pair_json(pair: Pair, comparison: Comparison) -> dict[str, Json]:
+def _pair_json(pair: Pair, comparison: Comparison, diffs: bool) -> dict[str, Json]:
     return {
         "config": comparison.config,
         "shadow_id": comparison.shadow_id,
@@ -135,7 +135,7 @@ def _pair_json(pair: Pair, comparison: Comparison) -> dict[str, Json]:
         "similarity": pair.similarity,
         "divergence": pair.divergence and pair.divergence._asdict(),
         "judge_reasoning": pair.judge_reasoning,
-        "diff": [piece._asdict() for piece in word_diff(*_texts(pair)[1:])],
+        "diff": [piece._asdict() for piece in word_diff(*_texts(pair)[1:])] if diffs else None,
     }
 
 
