@@ -1,0 +1,32 @@
+"""The gate command."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ldai.cli.options import AsJson
+from ldai.core.errors import InputError
+from ldai.reports.rules import gate_json, gate_text
+from ldai.rules.gate import gate as check_trace
+
+_NO_POLICY = (
+    "gate checks a trace against rules: give --policy FILE or --ltl FORMULA. "
+    "It does not read a saved report. To fail CI on a comparison, run `ldai diff A B`, which exits 1 on a reject."
+)
+
+
+def gate(
+    trace: Annotated[Path, typer.Argument(metavar="TRACE", help="An .agentlog file, or a folder of them.")],
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="The rules, as YAML or JSON.")] = None,
+    ltl: Annotated[list[str] | None, typer.Option(metavar="FORMULA", help="A formula that must hold.")] = None,
+    fail_on: Annotated[str | None, typer.Option(hidden=True)] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a trace against a policy. Exits 1 on a false formula, or a violation of severity error or critical."""
+    if fail_on or not (policy or ltl):
+        raise InputError(_NO_POLICY)
+    result = check_trace(trace, policy, ltl)
+    print(json.dumps(gate_json(result)) if as_json else gate_text(result))
+    raise typer.Exit(result.blocking)

@@ -1,0 +1,75 @@
+"""Says which violations are the candidate's alone, and which the baseline's alone."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ldai.core.run import Run
+from ldai.rules.gate import Violation, check
+from ldai.rules.policy import Policy, parse_rule
+
+
+class RuleChanges(NamedTuple):
+    """`regressions` are the candidate's violations that the baseline lacks, and `fixes` the reverse."""
+
+    regressions: list[Violation]
+    fixes: list[Violation]
+
+
+def _with_formulas_as_rules(policy: Policy) -> Policy:
+    """The same policy, in which a false formula is a violation of severity error."""
+    sources = ({"id": formula.text, "kind": "ltl_formula", "formula": formula.text} for formula in policy.formulas)
+    return Policy((*policy.rules, *map(parse_rule, sources)))
+
+
+def rule_changes(baseline: Sequence[Run], candidate: Sequence[Run], policy: Policy) -> RuleChanges:
+    """Compare two traces: the runs of two files, or one primary and its shadow.
+
+    Violations of one rule on the same question cancel, whatever the turn, so a candidate that only takes a step more
+    to make the baseline's mistake has not regressed.
+    """
+    if policy.formulas:
+        policy = _with_formulas_as_rules(policy)
+    per_run = {rule.id for rule in policy.rules if rule.scope == "session"}
+    before, after = (_distinct(check(runs, policy).violations, per_run) for runs in (baseline, candidate))
+    if not before or not after:
+        return RuleChanges(after, before)
+    asked_before, asked_after = ({run.id: _question(run) for run in runs} for runs in (baseline, candidate))
+    shared = set(asked_before.values()) & set(asked_after.values())
+
+    def keyed(violations: list[Violation], asked: dict[str, str]) -> list[tuple[tuple[str, str], Violation]]:
+        def question(found: Violation) -> str:
+            whole = found.rule_id not in per_run and (found.pair_index is None or found.kind == "ltl_formula")
+            return text if not whole and (text := asked.get(found.run_id or "", "")) in shared else ""
+
+        return [((found.rule_id, question(found)), found) for found in violations]
+
+    old, new = keyed(before, asked_before), keyed(after, asked_after)
+    return RuleChanges(_surplus(new, old), _surplus(old, new))
+
+
+def _distinct(violations: list[Violation], per_run: set[str]) -> list[Violation]:
+    """A false formula is listed for every turn that leads up to the breach. The last of them stands for all."""
+    kept: dict[object, Violation] = {}
+    for index, found in enumerate(violations):
+        stretch = found.run_id if found.rule_id in per_run else None
+        kept[(found.rule_id, stretch) if found.kind == "ltl_formula" else index] = found
+    return list(kept.values())
+
+
+def _surplus(
+    ours: Iterable[tuple[tuple[str, str], Violation]], theirs: Iterable[tuple[tuple[str, str], Violation]]
+) -> list[Violation]:
+    unmatched = Counter(key for key, _ in theirs)
+    surplus = []
+    for key, found in ours:
+        unmatched[key] -= 1
+        if unmatched[key] < 0:
+            surplus.append(found)
+    return surplus
+
+
+def _question(run: Run) -> str:
+    """What the user last said before the run began. Unlike the whole input, it does not depend on earlier answers."""
+    messages = next((step.request.messages for step in run.model_steps), ())
+    return next((message.text for message in reversed(messages) if message.role == "user"), "")

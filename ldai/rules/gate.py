@@ -1,0 +1,145 @@
+"""Checks runs against a policy."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
+from os import PathLike
+from typing import Any, NamedTuple
+
+from ldai.core.errors import InputError
+from ldai.core.run import Run
+from ldai.core.values import JsonObject
+from ldai.rules.kinds.kind import Finding
+from ldai.rules.ltl import false_at
+from ldai.rules.policy import Policy, Rule, Severity, parse_policy, read_policy
+from ldai.rules.trace import Stretch, joined, narrowed, sessions_of
+from ldai.store.agentlog import read_runs, runs_of
+
+
+class Violation(NamedTuple):
+    """One breach of a rule.
+
+    `pair_index` counts the trace's responses from 0, and is None for a rule on a total or on the end. `step` is a
+    position in the steps of the run `run_id`. `file` is empty unless the run was read from one.
+    """
+
+    rule_id: str
+    kind: str
+    severity: Severity
+    pair_index: int | None
+    detail: str
+    run_id: str | None
+    step: int | None
+    observed: str
+    expected: str
+    fix: str
+    file: str = ""
+
+    @property
+    def blocking(self) -> bool:
+        return self.severity in ("error", "critical")
+
+
+class LtlResult(NamedTuple):
+    formula: str
+    passed: bool
+
+
+class GateResult(NamedTuple):
+    """`passed` needs no violation of any severity, and every formula true."""
+
+    passed: bool
+    violations: list[Violation]
+    ltl_results: list[LtlResult]
+    runs: int
+    turns: int
+
+    @property
+    def blocking(self) -> bool:
+        """Whether a formula is false or a violation is an error or critical: the command then exits 1."""
+        return any(found.blocking for found in self.violations) or not all(ltl.passed for ltl in self.ltl_results)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def gate(
+    records: Iterable[JsonObject] | Iterable[Run] | str | PathLike[str],
+    rules: Sequence[JsonObject] | JsonObject | Policy | str | PathLike[str] | None = None,
+    ltl_formulas: Sequence[str] | str | None = None,
+) -> GateResult:
+    """Check a trace against rules and formulas.
+
+    The trace is .agentlog records, runs, or the path of a file or a folder, in which each file is its own trace.
+    The rules are a list, a whole policy, or the path of one.
+    """
+    if isinstance(rules, str | PathLike):
+        policy = read_policy(rules)
+    else:
+        policy = rules if isinstance(rules, Policy) else parse_policy({"rules": []} if rules is None else rules)
+    policy = policy._replace(formulas=policy.formulas + parse_policy({"ltl_formulas": ltl_formulas or []}).formulas)
+    messages = any(rule.reads_messages for rule in policy.rules)
+    if isinstance(records, str | PathLike):
+        return _check_files(read_runs(records, check_ids=False, messages=messages), policy)
+    items: Iterator[Any] = iter(records)
+    first = next(items, None)
+    if first is None:
+        return check((), policy)
+    if not isinstance(first, Run | dict):
+        raise InputError(f"gate takes .agentlog records, runs or a path, not items of type {type(first).__name__}.")
+    items = chain([first], items)
+    return check(items if isinstance(first, Run) else runs_of(items, messages=messages), policy)
+
+
+def check(runs: Iterable[Run], policy: Policy) -> GateResult:
+    """Check the runs as one trace, in which each run is a session. Violations come in the order of the rules."""
+    sessions = sessions_of(runs)
+    whole = joined(sessions)
+    # A session with nothing in it is only a marker between two others.
+    busy = [session for session in sessions if session.turns or session.calls] or [whole]
+    violations = [
+        found for rule in policy.rules for found in violations_of(rule, busy if rule.scope == "session" else [whole])
+    ]
+    formulas = [LtlResult(formula.text, not false_at(formula, whole)) for formula in policy.formulas]
+    return _result(violations, formulas, len(whole.runs), len(whole.turns))
+
+
+def violations_of(rule: Rule, stretches: Iterable[Stretch]) -> Iterator[Violation]:
+    when, check = rule.when, rule.check
+    for stretch in stretches:
+        if when:
+            if not (turns := list(filter(when, stretch.turns))):
+                continue
+            stretch = narrowed(stretch, turns)
+        for finding in check(stretch) or ():
+            yield _violation(rule, finding, stretch)
+
+
+def _violation(rule: Rule, finding: Finding, stretch: Stretch) -> Violation:
+    at, observed, expected = finding
+    index = at.pair_index if at and not rule.kind.whole else None
+    run: Run | None
+    if place := at or (stretch.turns[-1] if stretch.turns else None):
+        run, step = place.run, place.step
+    else:
+        run, step = stretch.runs[-1] if stretch.runs else None, None
+    return Violation(
+        *(rule.id, rule.kind.name, rule.severity, index, f"{observed}; expected {expected}"),
+        *(run.id if run else None, step, observed, expected, rule.kind.fix, run.tags.get("file", "") if run else ""),
+    )
+
+
+def _check_files(runs: Iterable[Run], policy: Policy) -> GateResult:
+    results = [check(trace, policy) for _, trace in groupby(runs, lambda run: run.tags.get("file"))]
+    results = results or [check((), policy)]
+    formulas = [
+        LtlResult(formula.text, all(result.ltl_results[index].passed for result in results))
+        for index, formula in enumerate(policy.formulas)
+    ]
+    violations = [found for result in results for found in result.violations]
+    return _result(
+        violations, formulas, sum(result.runs for result in results), sum(result.turns for result in results)
+    )
+
+
+def _result(violations: list[Violation], formulas: list[LtlResult], runs: int, turns: int) -> GateResult:
+    return GateResult(not violations and all(ltl.passed for ltl in formulas), violations, formulas, runs, turns)

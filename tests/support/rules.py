@@ -1,0 +1,20 @@
+"""Small runs for the tests of rules."""
+
+from ldai.core.ids import new_id
+from ldai.core.messages import Message, Request, Response, ToolCall, Usage
+from ldai.core.run import ModelStep, Run, ToolStep
+
+
+def agent_run(*calls, answer="Done.", question="Help me.", task="support", at=1_767_225_600.0, model="m-1", **fields):
+    """A run with one turn for each call, given as a name or as (name, arguments, result), and then the answer."""
+    messages, steps = (Message("user", question),), []
+    for number, given in enumerate(calls):
+        name, arguments, result = (given, {"n": number}, "ok") if isinstance(given, str) else given
+        call = ToolCall(name, arguments, f"c{number}")
+        steps += [
+            ModelStep(Request("m", messages), Response("", Usage(10, 5), (call,), "tool_use", model), at, 5),
+            ToolStep(call, result, at),
+        ]
+        messages += (Message("assistant", "", (call,)), Message("tool", result, (), call.id))
+    steps.append(ModelStep(Request("m", messages), Response(answer, Usage(10, 5), (), "end_turn", model), at, 5))
+    return Run(new_id(), "recorded", task, "completed", at, steps=tuple(steps))._replace(**fields)
