@@ -1,0 +1,153 @@
+"""Runs recorded traffic through a candidate, and compares it with the baseline."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Unpack
+
+from ldai.compare.api import compare
+from ldai.compare.result import Comparison
+from ldai.core.errors import InputError
+from ldai.core.redaction import default_redactor
+from ldai.core.run import ModelStep, Run
+from ldai.core.values import Json
+from ldai.experiments.backends import choose_backend
+from ldai.experiments.config_files import ConfigSource, read_config
+from ldai.experiments.configs import Config
+from ldai.experiments.options import FilePath, Options
+from ldai.experiments.playback import playback
+from ldai.experiments.rendering import AS_RECORDED
+from ldai.experiments.replayer import Replayer, is_unanswered, prices_of
+from ldai.experiments.rerun import Order, Walk
+from ldai.experiments.spend import Spend
+from ldai.experiments.traffic import Traces, read_traces, replayable, sample_traces
+from ldai.store.agentlog import write_runs
+
+_NOT_TESTED = "No model was called: the answers are recorded ones, so the candidate was not tested."
+
+
+@dataclasses.dataclass(frozen=True)
+class Replay:
+    """`runs` are the candidate's, in the recording's order. `left` were not started, and `skipped` cannot be."""
+
+    runs: tuple[Run, ...]
+    comparison: Comparison | None
+    spend: Spend
+    left: int
+    skipped: Mapping[str, int]
+    notes: tuple[str, ...]
+
+    @property
+    def fates(self) -> dict[str, int]:
+        return dict(Counter(run.status for run in self.runs))
+
+    def to_json(self) -> dict[str, Json]:
+        counts = {"replayed": len(self.runs), "left": self.left, "skipped": dict(self.skipped), "fates": self.fates}
+        comparison = self.comparison and self.comparison.to_json()
+        return {**counts, **self.spend._asdict(), "notes": list(self.notes), "comparison": comparison}
+
+
+class Replayed(NamedTuple):
+    """Each candidate run with what to compare it to: the recording, or the baseline's own replay."""
+
+    pairs: list[tuple[Run, Run]]
+    notes: list[str]
+
+
+def replay(
+    config: ConfigSource,
+    baseline: Traces | None = None,
+    *,
+    output: FilePath | None = None,
+    rerun_baseline: bool = False,
+    max_traces: int | None = None,
+    policy: Any = None,
+    walk: Walk | None = None,
+    branch_at: int = 0,
+    reference: Traces | None = None,
+    task_type: str | None = None,
+    **options: Unpack[Options],
+) -> Replay:
+    """Send recorded inputs with the config's prompt, model, parameters and tools. Tools never run.
+
+    `baseline` is .agentlog files, folders, a store, or runs. Each file's first `branch_at` turns stay as recorded.
+    """
+    candidate = read_config(config, options.get("flags"))
+    traffic = replayable(read_traces(baseline, task_type or candidate.config_key or None, options.get("store")))
+    recorded = sample_traces(traffic.required(), max_traces) if max_traces else traffic.required()
+    orders = _orders(recorded, candidate, branch_at)
+    if (options.get("backend") == "positional") != (reference is not None):
+        raise InputError("--backend positional and --reference go together.")
+    if (backend := choose_backend(options, "live")) is None:
+        runs = playback(orders, None if reference is None else read_traces(reference))
+        if output:
+            write_runs(output, runs)
+        return Replay(runs, None, Spend(), 0, traffic.skipped, (*traffic.notes, _NOT_TESTED))
+    with Replayer(backend, options, ["replay", candidate.fingerprint, recorded[0].id], walk) as replayer:
+        pairs, notes = replay_pairs(replayer, list(filter(_has_turns_left, orders)), AS_RECORDED, rerun_baseline)
+        replayer.keeps_journal = any(is_unanswered(run) for _, run in pairs)
+        made = {run.parent_id: run for _, run in pairs}
+        made |= {order.recorded.id: _as_kept(order.recorded) for order in orders if not _has_turns_left(order)}
+        runs = tuple(made[run.id] for run in recorded if run.id in made)
+        if output:
+            write_runs(output, runs)
+        comparison = compare(pairs, policy=policy, prices=prices_of(options), semantic="lexical") if pairs else None
+    comparison = comparison and dataclasses.replace(comparison, baseline="the recording", candidate=candidate.label)
+    left = len(recorded) - len(runs)
+    return Replay(runs, comparison, replayer.spend, left, traffic.skipped, (*traffic.notes, *notes))
+
+
+def replay_pairs(replayer: Replayer, orders: Sequence[Order], baseline: Config, rerun_all: bool) -> Replayed:
+    """Replay the orders, and the baseline beside those that need it, each side going first in turn."""
+    masked = [replayer.needs_stand_ins(order) for order in orders]
+    queue: list[Order] = []
+    places: list[tuple[int | None, int]] = []
+    reruns = 0
+    for order, has_stand_ins in zip(orders, masked, strict=True):
+        at, twin = len(queue), order._replace(config=baseline, name="baseline")
+        if has_stand_ins or rerun_all:
+            reruns += 1
+            queue += [twin, order] if reruns % 2 else [order, twin]
+            places.append((at, at + 1) if reruns % 2 else (at + 1, at))
+        else:
+            queue.append(order)
+            places.append((None, at))
+    runs = replayer.run(queue)
+    pairs = [
+        (old, new)
+        for order, (first, second) in zip(orders, places, strict=True)
+        if (new := runs[second]) and (old := _untimed(order.recorded) if first is None else runs[first])
+    ]
+    notes = replayer.notes
+    if any(masked):
+        notes.append(
+            f"{sum(masked):,} of the inputs were redacted: they got stand-ins, and the baseline was rerun on them."
+        )
+    if reruns < len(orders):
+        notes.append(
+            "Latency is compared only where the baseline was rerun, since a second call may be faster for any config. "
+            "--rerun-baseline runs both sides, in mixed order."
+        )
+    return Replayed(pairs, notes)
+
+
+def _orders(recorded: Sequence[Run], config: Config, branch_at: int) -> list[Order]:
+    orders, turns = [], Counter[str]()
+    for run in recorded:
+        file = run.tags.get("file", run.id)
+        orders.append(Order(run, config, keep=max(branch_at - turns[file], 0)))
+        turns[file] += len(run.model_steps)
+    return orders
+
+
+def _has_turns_left(order: Order) -> bool:
+    return order.keep < len(order.recorded.model_steps)
+
+
+def _as_kept(run: Run) -> Run:
+    return default_redactor().run(run)
+
+
+def _untimed(run: Run) -> Run:
+    steps = tuple(step._replace(duration_ms=0.0) if isinstance(step, ModelStep) else step for step in run.steps)
+    return _as_kept(run._replace(steps=steps))

@@ -1,0 +1,211 @@
+"""Finds the changes that cause a regression: reproduce it, prune the changes, and confirm on fresh replays."""
+
+import math
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from ldai.compare.intervals import Interval, Z, interval
+from ldai.compare.result import RELATIVE_AXES
+
+Mixture = frozenset[int]
+"""The baseline with the changes of these numbers made."""
+
+BATCH = 10
+MAX_SAMPLES = 60
+MAX_TOGETHER = 4
+_NONE: Mixture = frozenset()
+_ONE_SIDED = 1.645
+# Confirming takes at most two looks, so each may err half as often.
+_CONFIRMING = 1.96
+
+
+class Sample(NamedTuple):
+    """One input, replayed under each of some mixtures. Harms on a relative axis are logarithms."""
+
+    unit: object
+    harms: Sequence[Mapping[str, float]]
+
+
+class Sampler(Protocol):
+    """Replays mixtures, never the same replay twice."""
+
+    def __call__(self, mixtures: Sequence[Mixture], start: int, count: int) -> Sequence[Sample]: ...
+
+
+class Effect(NamedTuple):
+    """How much more harm one mixture does than another, on the scale that a comparison reports."""
+
+    axis: str
+    estimate: float
+    low: float
+    high: float
+    replays: int
+
+
+class Reproduced(NamedTuple):
+    """The harm of some changes is there again."""
+
+    effect: Effect
+
+
+class Confirmed(NamedTuple):
+    """Changes that do harm together, each with the harm that goes away without it."""
+
+    effects: Mapping[int, Effect]
+
+
+class Reverted(NamedTuple):
+    """The candidate was replayed without `changes`. `left` is the harm that remains, against the baseline."""
+
+    changes: Mixture
+    left: Effect | None
+    works: bool
+
+
+class Unexplained(NamedTuple):
+    """Why the search ends without another cause."""
+
+    why: Literal["not_reproduced", "not_confirmed", "spread"]
+
+
+Finding = Reproduced | Confirmed | Reverted | Unexplained
+
+
+class _Evidence(NamedTuple):
+    """The samples of one trial, read on one axis."""
+
+    samples: Sequence[Sample]
+    axis: str
+    margin: float
+
+    def harms(self, mixture: int, less: int | None = None) -> list[float]:
+        """One mixture's mean harm in each unit, less another's."""
+        units: dict[object, list[float]] = {}
+        for unit, harms in self.samples:
+            harm, other = harms[mixture].get(self.axis), 0.0 if less is None else harms[less].get(self.axis)
+            if harm is not None and other is not None:
+                units.setdefault(unit, []).append(harm - other)
+        return [statistics.fmean(found) for found in units.values()]
+
+    def bounds(self, mixture: int, less: int | None, z: float) -> Interval:
+        return interval(self.harms(mixture, less), floor=self.margin if self.axis in RELATIVE_AXES else 1.0, z=z)
+
+    @property
+    def gap(self) -> float:
+        return self.bounds(0, 1, Z).estimate
+
+    def shows_harm(self, z: float) -> bool:
+        found = self.bounds(0, 1, z)
+        return found.low > 0 and found.estimate > self.margin
+
+    def effect(self, less: int = 1) -> Effect:
+        estimate, low, high = self.bounds(0, less, _CONFIRMING)
+        if self.axis in RELATIVE_AXES:
+            estimate, low, high = (math.expm1(min(value, 50)) for value in (estimate, low, high))
+        return Effect(self.axis, estimate, low, high, len(self.samples))
+
+
+def search(changes: int, sample: Sampler, margins: Mapping[str, float]) -> Iterator[Finding]:
+    """Yield what is found, as it is found. `margins` has the axes to watch, the most telling first."""
+    suspects = frozenset(range(changes))
+    harm, _ = _reproduce(suspects, sample, margins)
+    if harm is None:
+        yield Unexplained("not_reproduced")
+        return
+    yield Reproduced(harm.effect())
+    reverted = _NONE
+    while harm:
+        kept = _prune(suspects, sample, harm)
+        effects = _confirm(kept, sample, harm) if len(kept) <= 2 * MAX_TOGETHER else {}
+        if not 0 < len(effects) <= MAX_TOGETHER:
+            yield Unexplained("spread" if len(kept) > MAX_TOGETHER else "not_confirmed")
+            return
+        yield Confirmed(effects)
+        strongest = max(effects, key=lambda change: effects[change].estimate)
+        reverted, suspects, found = reverted | {strongest}, suspects - {strongest}, harm
+        if not suspects:
+            # What is left is the baseline, which confirming has just replayed.
+            yield Reverted(reverted, None, True)
+            return
+        # A dearer model is no second cause of wrong answers.
+        alike = {axis: m for axis, m in margins.items() if (axis in RELATIVE_AXES) == (found.axis in RELATIVE_AXES)}
+        harm, samples = _reproduce(suspects, sample, alike, found)
+        left = found._replace(samples=samples)
+        yield Reverted(reverted, (harm or left).effect(), not harm and _is_mostly_gone(left, found))
+
+
+def _batches(sample: Sampler, mixtures: Sequence[Mixture]) -> Iterator[list[Sample]]:
+    samples: list[Sample] = []
+    for start in range(0, MAX_SAMPLES, BATCH):
+        samples = [*samples, *sample(mixtures, start, BATCH)]
+        yield samples
+
+
+def _reproduce(
+    suspects: Mixture, sample: Sampler, margins: Mapping[str, float], before: _Evidence | None = None
+) -> tuple[_Evidence | None, list[Sample]]:
+    """The first axis on which the suspects do harm. After a revert, it stops once the harm of `before` is gone."""
+    alone = len(margins) == 1
+    for samples in _batches(sample, (suspects, _NONE)):
+        gone = before is not None and _is_mostly_gone(before._replace(samples=samples), before)
+        last = gone or len(samples) >= MAX_SAMPLES
+        for axis, margin in margins.items():
+            # Time and cost settle sooner than quality does, and must not hide it.
+            if last or alone or axis not in RELATIVE_AXES:
+                evidence = _Evidence(samples, axis, margin)
+                if evidence.shows_harm(_ONE_SIDED if last and alone and not gone else Z):
+                    return evidence, samples
+        if gone:
+            break
+    return None, samples
+
+
+def _is_mostly_gone(left: _Evidence, before: _Evidence) -> bool:
+    return left.bounds(0, 1, _CONFIRMING).high < max(before.gap / 2, before.margin)
+
+
+def _prune(suspects: Mixture, sample: Sampler, harm: _Evidence) -> Mixture:
+    """The suspects without every group that the harm stays without."""
+    middle = statistics.fmean(harm.harms(0) + harm.harms(1))
+    kept = set(suspects)
+
+    def discard(group: Sequence[int]) -> bool:
+        for samples in _batches(sample, [frozenset(kept.difference(group))]):
+            evidence = harm._replace(samples=samples)
+            found = evidence.bounds(0, None, _ONE_SIDED)
+            if not found.low <= middle <= found.high:
+                break
+        if stays := bool(evidence.harms(0)) and found.estimate > middle:
+            kept.difference_update(group)
+        return stays
+
+    def narrow(group: Sequence[int], needed: int) -> bool:
+        """Halve a group that the harm needs. False gives up, since the harm needs too many separate groups."""
+        if len(group) == 1:
+            return True
+        first, second = group[: len(group) // 2], group[len(group) // 2 :]
+        if discard(first):
+            return narrow(second, needed)
+        if discard(second):
+            return narrow(first, needed)
+        return needed < MAX_TOGETHER and narrow(first, needed + 1) and narrow(second, needed + 1)
+
+    narrow(sorted(suspects), 1)
+    return frozenset(kept)
+
+
+def _confirm(kept: Mixture, sample: Sampler, harm: _Evidence) -> dict[int, Effect]:
+    """The effect of each change, if the harm needs every one. A second, larger look leaves out the idle ones."""
+    size = min(max(math.ceil(20 * statistics.variance(harm.harms(0, 1)) / harm.gap**2), 20), 100)
+    for count in (size, 2 * size):
+        changes = sorted(kept)
+        evidence = harm._replace(samples=sample([kept, *(kept - {change} for change in changes)], 0, count))
+        found = {change: evidence.bounds(0, less, _CONFIRMING) for less, change in enumerate(changes, 1)}
+        if all(bounds.low > 0 for bounds in found.values()):
+            return {change: evidence.effect(less) for less, change in enumerate(changes, 1)}
+        strongest = max(bounds.estimate for bounds in found.values())
+        kept = frozenset(change for change in changes if found[change].estimate > max(strongest / 3, 0))
+        if not kept:
+            break
+    return {}
