@@ -102,4 +102,4 @@ def _commands(seed: int, path: Path, size: int) -> Iterator[Row]:
         ran = (fastest if command in reading else timed)([*ldai, *command, "--db", path])
         if ran.code:
             raise RuntimeError(f"ldai {command} exited {ran.code}")
-        yield Row(f"ldai {command[0]}", ran.wall_s * 1000, "ms", size, floor, theirs, ran.memory_mb)
+        yield Row(f"ldai {command[0]}", ran.wall_s * 1000, "ms", size, floor, theirs)

@@ -2,11 +2,11 @@
 
 import json
 import random
-import resource
 import sys
 import time
 from collections.abc import Iterator
 from itertools import count
+from pathlib import Path
 
 from ldai.core.context import Context
 from ldai.core.ids import child_id
@@ -52,7 +52,8 @@ def traffic(seed: int, size: int = 1000, start: float | None = None, gap: float 
 
 
 def _peak_mb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # getrusage would count the memory of the parent at the moment of the fork.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def feed(target: str, seed: int, seconds: int, rate: int) -> dict[str, float]:

@@ -10,10 +10,7 @@ import typer
 from ldai.cli.options import AsJson, Database
 from ldai.core.periods import read_period
 from ldai.core.prices import read_prices
-from ldai.reports import cost as cost_view
-from ldai.reports import inspect as inspect_view
-from ldai.reports import traces as traces_view
-from ldai.reports import waterfall as waterfall_view
+from ldai.reports import cost as cost_view, inspect as inspect_view, traces as traces_view, waterfall as waterfall_view
 from ldai.reports.colours import paint_for
 from ldai.reports.run_data import as_json, family_data
 from ldai.reports.text import printable

@@ -22,15 +22,20 @@ def fingerprints(run: Run, key: bytes = b"") -> Fingerprints:
     """The fingerprints of a run whose text is not redacted yet."""
     context = identity(run.context.key, key) if run.context else ""
     steps = [step for step in run.steps if type(step) is ModelStep]
+    # An application may run a tool that no model asked for.
+    calls = [call for step in steps if step.response for call in step.response.tool_calls]
+    if not calls and len(steps) < len(run.steps):
+        calls = [step.call for step in run.tool_steps]
+    tools = digest(_calls(calls), key) if calls else ""
     if not steps:
-        return Fingerprints(context=context)
+        return Fingerprints(context=context, tools=tools)
     request, response = steps[0].request, steps[-1].response
     given = prompt = ""
     if request.messages:
         turns = [(message.role, _turn(message)) for message in request.messages]
         given = digest("".join([turn for role, turn in turns if role not in _SYSTEM_ROLES]), key)
         prompt = digest("".join([_settings(request), given, *[t for role, t in turns if role in _SYSTEM_ROLES]]), key)
-    return Fingerprints(given, prompt, digest(_answer(response), key) if response else "", context)
+    return Fingerprints(given, prompt, digest(_answer(response), key) if response else "", context, tools)
 
 
 def _turn(message: Message) -> str:

@@ -77,6 +77,11 @@ def _card(found: bytes, before: bytes, after: bytes) -> int:
     return 0 if luhn % 10 else _alone(found, before.removesuffix(b",") + b" " * before.endswith(b","), after)
 
 
+def _email(found: bytes, _before: bytes, after: bytes) -> int:
+    """A picture such as logo@2x.png and a Git remote are not addresses."""
+    return 0 if re.search(rb"@\dx\.[a-z]+$", found) or (found.startswith(b"git@") and after[:1] == b":") else len(found)
+
+
 def _phone(found: bytes, _before: bytes, _after: bytes) -> int:
     return 0 if re.fullmatch(rb"\+\d+\.\d+", found) else len(found)
 
@@ -132,7 +137,9 @@ BUILT_IN = (
     SecretPattern("password", rf"""(?i)(?:{_PASSWORD}) is:? ["']?([^\s"'\\]*\d[^\s"'\\]*)""", _password),
     SecretPattern("token", f"(?i)(?:{_TOKEN}){_GIVEN}{_VALUE % '&,;'}", _token),
     _word("iban", r"[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b", _iban),
-    SecretPattern("email", rf"(?:\\[nrt])?([{_LETTER}_][{_LETTER}_.%+'-]*@(?:[{_LETTER}-]+\.)+\p{{Latin}}{{2,}})"),
+    SecretPattern(
+        "email", rf"(?:\\[nrt])?([{_LETTER}_][{_LETTER}_.%+'-]*@(?:[{_LETTER}-]+\.)+\p{{Latin}}{{2,}})", _email
+    ),
     _word("phone", r"\+[1-9](?:[ .-]?\(?\d\)?){7,13}[ .-]?\d\b", _phone),
     _word("phone", r"(?:1[ .-])?(?:\(\d{3}\) ?|[2-9]\d\d[ .-]|\d{3}-)\d{3}[ .-]\d{4}\b", _alone),
     _word("credit_card", r"(?:[2-6]\d{3}(?:[ -]?\d{4}){3}|3\d{3}[ -]?\d{6}[ -]?\d{4,5})\b", _card),

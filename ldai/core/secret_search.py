@@ -95,7 +95,7 @@ class Search:
             if size:
                 yield start, index, start + size, name
             # A real card number may begin inside digits that failed their check.
-            at = start + (size or (1 if end - start <= _LONGEST_NUMBER else end - start))
+            at = start + (size or (1 if name != "email" and end - start <= _LONGEST_NUMBER else end - start))
 
 
 @lru_cache(maxsize=1024)
@@ -130,9 +130,12 @@ def _joined(text: bytes, at: int) -> bool:
 
 
 def _with_markers(raw: bytes, spans: list[Span]) -> str:
-    pieces, done = [], 0
+    pieces, done, last = [], 0, ""
     for start, _, end, name in sorted(spans):
         if start >= done:
             pieces += [raw[done:start], marker(name).encode()]
+            last = name
+        elif (last, name) == ("password", "email"):
+            continue  # In a URL, the password and the host only look like an address.
         done = max(done, end)
     return b"".join([*pieces, raw[done:]]).decode("utf-8", "surrogatepass")

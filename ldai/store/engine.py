@@ -25,9 +25,9 @@ def on_server(target: Target) -> Engine:
     psycopg = load_extra("psycopg", "postgres")
 
     def connect() -> Any:
-        settings = {**_SERVER_DEFAULTS, **psycopg.conninfo.conninfo_to_dict(target.address)}
+        settings = {**_SERVER_DEFAULTS, **psycopg.conninfo.conninfo_to_dict(target.address), "client_encoding": "utf8"}
         # Statements are not prepared, since a pooler such as PgBouncer may not keep them.
-        return psycopg.connect(**settings, client_encoding="utf8", prepare_threshold=None)
+        return psycopg.connect(**settings, prepare_threshold=None)
 
     return create_engine(
         "postgresql+psycopg://", creator=connect, pool_size=1, pool_pre_ping=True, hide_parameters=True

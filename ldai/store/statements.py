@@ -24,7 +24,7 @@ def write(connection: Connection, batch: Batch) -> int:
     if batch.variations:
         listed = [{"id": name, "body": body} for name, body in sorted(batch.variations.items())]
         connection.execute(upsert(connection, variations).on_conflict_do_nothing(), listed)
-    settled = dict(connection.execute(_SETTLED, {"ids": list(batch.runs)}).tuples().all()) if batch.runs else {}
+    settled = dict(connection.execute(_SETTLED, {"ids": list(batch.runs)}).all()) if batch.runs else {}
     new = [row for name, row in batch.runs.items() if row.columns["stage"] > settled.get(name, -1)]
     if new:
         # Shadows are the rows that two workers write, so they are locked in one order.

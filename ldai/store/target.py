@@ -53,6 +53,8 @@ def find_target(location: Location) -> Target:
     if url := _URL.match(text):
         scheme, rest = url[1].lower().partition("+")[0], text[url.end() :]
         if scheme in ("postgres", "postgresql"):
+            if "@" in rest and re.search("[@/]", rest.partition("?")[0].rpartition("@")[0]):
+                raise InputError('In the password of a store\'s URL, write "@" as %40 and "/" as %2F.')
             return Target(f"postgresql://{rest}", False)
         if scheme != "sqlite":
             raise InputError(f'A store is a path or a postgresql:// URL, not a "{scheme}://" URL.')

@@ -14,6 +14,10 @@ import pytest
 
 PASSWORD = "s3cret-Pa55"
 
+# Each module that imports the fixture gets its own copy of it, and all share this server.
+_shared = None
+_open_servers = contextlib.ExitStack()
+
 
 def find_binaries():
     """The folder that holds initdb and pg_ctl, or None."""
@@ -74,3 +78,22 @@ def running_postgres():
             yield server
         finally:
             server.stop("immediate")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One server for the whole session. Import this fixture, and `target`, where they are needed."""
+    global _shared
+    if _shared is None:
+        _shared = _open_servers.enter_context(running_postgres())
+    yield _shared
+    _shared = None
+    _open_servers.close()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def target(request, tmp_path):
+    """A store that does not exist yet, once on each database."""
+    if request.param == "sqlite":
+        return str(tmp_path / "runs.db")
+    return request.getfixturevalue("postgres").new_database()

@@ -56,3 +56,9 @@ def agent(turns=2, result="shipped", argument="42", at=None):
         messages += (Message("assistant", "", (call,)), Message("tool", f"{result} {turn}", tool_call_id=call.id))
     steps.append(ModelStep(LARGE.request(messages), Response("Done.", USAGE), run.started_at + turns, 500.0))
     return run._replace(steps=tuple(steps), duration_ms=turns * 1000 + 500.0)
+
+
+def everything(store):
+    """The text of every row of every table."""
+    tables = ("runs", "variations", "scores", "spend", "documents")
+    return repr([tuple(row) for table in tables for row in store.database.rows(f"SELECT * FROM ldai_{table}")])
