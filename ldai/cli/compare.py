@@ -17,8 +17,7 @@ from ldai.compare.options import Options
 from ldai.compare.result import Comparison
 from ldai.core.errors import InputError
 from ldai.core.values import Json
-from ldai.reports import pairs as pair_views
-from ldai.reports import terminal
+from ldai.reports import pairs as pair_views, terminal
 from ldai.reports.colours import paint_for
 from ldai.reports.severity import Level, fails
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Unpack, cast
 
 from ldai.compare.api import diff
-from ldai.compare.options import Options
-from ldai.compare.options import Path as Place
+from ldai.compare.options import Options, Path as Place
 from ldai.compare.result import Comparison
 from ldai.core.errors import InputError
 from ldai.core.run import Run

@@ -1,18 +1,24 @@
 """Words a comparison's figures, so that every view says the same thing."""
 
 import math
+import os
 import re
 import shlex
 from collections.abc import Mapping
+from datetime import UTC, datetime
 
+from ldai.compare.options import Options
 from ldai.compare.result import AXES, RELATIVE_AXES, Answer, Axis, BrokenRule, Comparison, Divergence, Pair
 from ldai.compare.wording import counted as counted
-from ldai.core.values import as_text
+from ldai.core.messages import ToolCall
+from ldai.core.values import as_text, to_json
 
 AXIS_HEADER = ("axis", "status", "baseline", "candidate", "harm", "interval", "margin")
 NOTHING_TO_COMPARE = 'No shadows to compare yet. Add one with "ldai shadow add", and give the client a store.'
 
 _URL_PASSWORD = re.compile(r"(://[^/:]*):.*(?=@)|(?<=[?&])\w*password=[^&]*")
+# A search that lacked these could not see what the report saw.
+_FOR_BISECT = {"policy": "--policy", "judge": "--judge", "flags": "--flags", "prices": "--pricing"}
 _FLAWS = {
     "errors": "error",
     "safety": "refusal",
@@ -35,17 +41,26 @@ def duration(ms: float) -> str:
     return f"{ms / 1000:,.2f} s" if ms >= 1000 else f"{ms:.{0 if ms >= 10 else 1}f} ms"
 
 
-def change(axis: str, value: float, *, unit: bool = True) -> str:
-    """A harm, as a percentage of the baseline or in points."""
+def change(axis: str, value: float, *, unit: bool = True, fine: bool = False) -> str:
+    """A harm, as a percentage of the baseline or in points. A `fine` one keeps its decimal however large it is."""
     suffix = "%" if axis in RELATIVE_AXES else " pt" if unit else ""
-    digits = f"{value * 100:+,.{0 if abs(value) >= 0.0995 else 1}f}"
+    digits = f"{value * 100:+,.{1 if fine or abs(value) < 0.0995 else 0}f}"
     return ("0" if digits[1:] == "0.0" else digits) + suffix
 
 
 def interval(axis: Axis) -> str:
     if axis.low is None or axis.high is None:
         return "no interval"
-    return f"{change(axis.name, axis.low, unit=False)} to {change(axis.name, axis.high)}"
+    low, high = axis.low, axis.high
+    if axis.name not in RELATIVE_AXES:
+        low, high = max(low, -1), min(high, 1)
+    # Rounding must not close the interval, or carry an end across the margin.
+    fine = high - low < 0.02 or abs(high - axis.margin) < 0.005
+    return f"{change(axis.name, low, unit=False, fine=fine)} to {change(axis.name, high, fine=fine)}"
+
+
+def margin(axis: Axis) -> str:
+    return f"{axis.margin * 100:,g}{'%' if axis.name in RELATIVE_AXES else ' pt'}"
 
 
 def _level(axis: str, value: float | None) -> str:
@@ -59,13 +74,26 @@ def _level(axis: str, value: float | None) -> str:
 def axis_cells(axis: Axis) -> tuple[str, ...]:
     """A measured axis, under `AXIS_HEADER`."""
     name = axis.name
-    margin = change(name, axis.margin).removeprefix("+").replace(".0", "")
     return (
         *(name, axis.label, _level(name, axis.baseline), _level(name, axis.candidate)),
         "" if axis.estimate is None else change(name, axis.estimate),
         interval(axis),
-        margin if axis.guarded else f"({margin})",
+        margin(axis) if axis.guarded else f"({margin(axis)})",
     )
+
+
+def remarks(comparison: Comparison) -> list[str]:
+    """What a reader needs in order to see how each measured axis came by its status."""
+    lines = []
+    for axis in measured(comparison):
+        parts = [axis.note] if axis.note else []
+        if axis.allowance:
+            parts.append(f"an unchanged config may drift by {axis.allowance * 100:.0f} pt")
+        if axis.label == "worse" and (axis.low is None or axis.low <= axis.allowance):
+            parts.append("worse because every pair is, whatever the interval")
+        if parts:
+            lines.append(f"{axis.name}: {'; '.join(parts)}.")
+    return lines
 
 
 def measured(comparison: Comparison) -> list[Axis]:
@@ -77,16 +105,34 @@ def unmeasured(comparison: Comparison) -> list[Axis]:
 
 
 def subject(comparison: Comparison) -> str:
-    """What was compared with what."""
-    sides = f"{comparison.candidate} against {comparison.baseline}"
+    """What was compared with what. Two recordings are named without the folders that they share."""
+    candidate, baseline = comparison.candidate, comparison.baseline
     if not comparison.shadow_id:
-        return sides
-    return f"{comparison.config}: {sides} (shadow {comparison.shadow_id}{', A/A control' * comparison.is_control})"
+        shared = os.path.commonprefix([candidate.rstrip(os.sep), baseline.rstrip(os.sep)]).rfind(os.sep) + 1
+        return f"{candidate[shared:]} against {baseline[shared:]}"
+    kind = ", A/A control" * comparison.is_control
+    return f"{comparison.config}: {candidate} against {baseline} (shadow {comparison.shadow_id}{kind})"
 
 
 def evidence(comparison: Comparison) -> str:
     held = "hold however often you look" if comparison.live else "are for one look"
-    return f"{counted(comparison.pairs, 'pair')} from {counted(comparison.units, comparison.unit)}. Intervals {held}."
+    source = ", ".join(filter(None, (counted(comparison.units, comparison.unit), period(comparison))))
+    return f"{counted(comparison.pairs, 'pair')} from {source}. Intervals {held}."
+
+
+def period(comparison: Comparison) -> str:
+    """The days of a live comparison's traffic, in UTC."""
+    if not (comparison.shadow_id and comparison.ranked):
+        return ""
+    times = [pair.started_at for pair in comparison.ranked]
+    return " to ".join(dict.fromkeys(f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d}" for at in (min(times), max(times))))
+
+
+def similarity(comparison: Comparison) -> list[str]:
+    if comparison.similarity is None:
+        return []
+    measure = f"{comparison.similarity_measure} similarity"
+    return [f"The mean {measure} of the answers is {comparison.similarity:.2f}. It shows drift, not quality."]
 
 
 def tally(counts: Mapping[str, int]) -> str:
@@ -95,13 +141,13 @@ def tally(counts: Mapping[str, int]) -> str:
 
 def findings(comparison: Comparison) -> list[str]:
     """What was found beside the axes, a sentence each."""
-    found = list(comparison.facts)
+    found = [*comparison.facts, *similarity(comparison)]
     if saving := comparison.saving:
-        scale, period = (saving.monthly_requests, "a month at this traffic")
+        scale, per = (saving.monthly_requests, "a month at this traffic")
         if scale is None:
-            scale, period = 1000, "per 1,000 requests"
+            scale, per = 1000, "per 1,000 requests"
         sign = -1 if saving.per_request < 0 else 1
-        sentence = f"Serving it would {'save' if sign > 0 else 'add'} {money(abs(saving.per_request) * scale)} {period}"
+        sentence = f"Serving it would {'save' if sign > 0 else 'add'} {money(abs(saving.per_request) * scale)} {per}"
         if saving.low is not None and saving.high is not None:
             low, high = sorted((saving.low * scale * sign, saving.high * scale * sign))
             sentence += f" ({money(low)} to {money(high)})"
@@ -141,11 +187,18 @@ def transcript(answer: Answer) -> str:
     """All that one side did: its tool calls, its text, and how it failed."""
     if not answer.tool_calls and not answer.error and answer.status == "completed":
         return answer.text
-    lines = [f"→ {call.name}({as_text(call.arguments)})" for call in answer.tool_calls]
+    lines = list(map(_call, answer.tool_calls))
     lines.append(answer.text)
     if answer.error or answer.status != "completed":
         lines.append(f"[{answer.status.replace('_', ' ')}{': ' + answer.error if answer.error else ''}]")
     return "\n".join(filter(None, lines))
+
+
+def _call(call: ToolCall) -> str:
+    # In order of name, since the order of arguments is no difference.
+    if isinstance(given := call.arguments, Mapping):
+        return f"→ {call.name}({', '.join(f'{name}={to_json(given[name])}' for name in sorted(given))})"
+    return f"→ {call.name}({as_text(given)})"
 
 
 def spent(answer: Answer) -> str:
@@ -160,9 +213,14 @@ def spent(answer: Answer) -> str:
     return " · ".join(parts)
 
 
-def bisect_command(comparison: Comparison, db: str | None) -> str | None:
+def bisect_command(comparison: Comparison, db: str | None, options: Options | None = None) -> str | None:
     """The command that finds why a live shadow was rejected. Reports are passed around, so it holds no password."""
     if comparison.verdict != "reject" or not comparison.shadow_id or comparison.is_control:
         return None
-    store = ["--db", _URL_PASSWORD.sub(r"\1", db)] if db else []
-    return shlex.join(["ldai", "bisect", "--shadow", comparison.shadow_id, "--config", comparison.config, *store])
+    words = ["ldai", "bisect", "--shadow", comparison.shadow_id, "--config", comparison.config]
+    if db:
+        words += ["--db", _URL_PASSWORD.sub(r"\1", db)]
+    for name, flag in _FOR_BISECT.items():
+        if isinstance(value := (options or {}).get(name), str):
+            words += [flag, value]
+    return shlex.join(words)

@@ -9,7 +9,8 @@ from ldai.reports.text import clipped, one_line, printable
 MAX_COMMENT_BYTES = 65_000
 
 _GAP = "\u200b"
-_MARKUP = re.compile(r"[\\`*_\[\]~$#]|^[-+=]|(?:(?<=^\d)|(?<=\d\d))[.)](?= |$)")
+_MARKUP = re.compile(r"[\\`*_\[\]~$#]|^[-+=]")
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)](?: |$))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # GitHub finds mentions, issues, commits, addresses, emoji and maths after reading the escapes: only a gap stops them.
 _LINKED = re.compile(r"[@#](?=\S)|:(?=[^\s:])|www(?=\.)|gh(?=-\d)|[0-9a-f]{6}(?=[0-9a-f])|(?=\$)", re.IGNORECASE)
@@ -19,7 +20,7 @@ _MENTION = re.compile(r"@(?=\w)")
 def escape(text: str, limit: int = 1_000) -> str:
     """The text as one line of prose, with no markup, link or mention. Prefer `code` for what people may copy."""
     broken = _LINKED.sub(rf"\g<0>{_GAP}", one_line(text, limit))
-    return _MARKUP.sub(r"\\\g<0>", broken).translate(_ENTITIES)
+    return _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", broken)).translate(_ENTITIES)
 
 
 def code(text: str, limit: int = 200) -> str:

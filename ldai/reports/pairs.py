@@ -18,6 +18,7 @@ from ldai.reports.text import one_line, printable
 
 # Aligning takes time and memory by the product of the two lengths. Past this many words, the rest is one change.
 MAX_WORDS = 10_000
+_MOST_BY_CHANCE = 3
 
 _WORD = re.compile(r"\s*(?:[^\W\u3040-\u9fff]+|\S)|\s+")
 _BRACKETS = {"removed": "[-{}-]", "added": "{{+{}+}}"}
@@ -41,19 +42,30 @@ class Selection(NamedTuple):
 def word_diff(baseline: str, candidate: str) -> list[Piece]:
     """The same and removed pieces spell the baseline; the same and added ones, the candidate."""
     old, new = _words(baseline), _words(candidate)
-    pieces = []
-    for same, steps in itertools.groupby(Indel.opcodes(old, new), key=lambda step: step.tag == "equal"):
-        first, *others = steps
-        last = others[-1] if others else first
-        pieces.append(Piece("same" if same else "removed", "".join(old[first.src_start : last.src_end])))
-        if not same:
-            pieces.append(Piece("added", "".join(new[first.dest_start : last.dest_end])))
+    pieces, old_at, new_at = [], 0, 0
+    for old_start, new_start, size in _shared(old, new):
+        pieces.append(Piece("removed", "".join(old[old_at:old_start])))
+        pieces.append(Piece("added", "".join(new[new_at:new_start])))
+        old_at, new_at = old_start + size, new_start + size
+        pieces.append(Piece("same", "".join(old[old_start:old_at])))
     return [piece for piece in pieces if piece.text]
+
+
+def _shared(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int, int]]:
+    """Where each common stretch starts on each side, and its size. The last is empty, and marks the ends.
+
+    A few words between two larger changes match by chance, and would only chop the text up.
+    """
+    blocks = [(0, 0, 0), *((block.a, block.b, block.size) for block in Indel.editops(old, new).as_matching_blocks())]
+    changes = [max(b[0] - a[0], b[1] - a[1]) - a[2] for a, b in itertools.pairwise(blocks)]
+    for block, before, after in zip(blocks[1:], changes, [*changes[1:], 0], strict=True):
+        if block[2] > _MOST_BY_CHANCE or block[2] >= min(before, after):
+            yield block
 
 
 def _words(text: str) -> list[str]:
     words = _WORD.findall(text)
-    return [*words[:MAX_WORDS], "".join(words[MAX_WORDS:])]
+    return words if len(words) <= MAX_WORDS else [*words[:MAX_WORDS], "".join(words[MAX_WORDS:])]
 
 
 def check_axis(axis: str | None) -> None:
@@ -98,6 +110,8 @@ def _blocks(selection: Selection, paint: Paint) -> Iterator[str]:
             )
         if pair.divergence:
             lines.append(one_line(figures.parting(pair.divergence), 400))
+        if pair.divergence and pair.similarity is not None:
+            lines[-1] += f" {comparison.similarity_measure.capitalize()} similarity {pair.similarity:.2f}."
         if pair.judge_reasoning:
             lines.append(f"Judge: {one_line(pair.judge_reasoning, 400)}")
         # The bar keeps an answer from passing for a line of the report.
@@ -111,7 +125,8 @@ def _marked(pieces: Sequence[Piece], paint: Paint) -> str:
         text = printable(raw)
         words = text.lstrip()
         if kind != "same" and words:
-            marked = paint(words, kind) if paint.on else _BRACKETS[kind].format(words)
+            coloured = "\n".join(paint(line, kind) for line in words.split("\n"))
+            marked = coloured if paint.on else _BRACKETS[kind].format(words)
             text = text[: len(text) - len(words)] + marked
         parts.append(text)
     return "".join(parts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ldai.compare.options import Options
 from ldai.compare.result import Comparison
 from ldai.reports import figures
 from ldai.reports.colours import PLAIN, Paint
@@ -11,9 +12,18 @@ _WORST_SHOWN = 3
 _SENTENCE = 2_000
 
 
-def render(comparisons: Sequence[Comparison], db: str | None = None, paint: Paint = PLAIN, width: int = 110) -> str:
-    """`db` is the store as the user named it, for the command that a rejection suggests."""
-    reports = ["\n\n".join(filter(None, map("\n".join, _blocks(each, db, paint, width)))) for each in comparisons]
+def render(
+    comparisons: Sequence[Comparison],
+    db: str | None = None,
+    paint: Paint = PLAIN,
+    width: int = 110,
+    options: Options | None = None,
+) -> str:
+    """`db` and `options` are as the user gave them, for the command that a rejection suggests."""
+    reports = []
+    for comparison in comparisons:
+        blocks = _blocks(comparison, figures.bisect_command(comparison, db, options), paint, width)
+        reports.append("\n\n".join("\n".join(lines) for lines in blocks if lines))
     return f"\n\n{paint('─' * width, 'quiet')}\n\n".join(reports) or figures.NOTHING_TO_COMPARE
 
 
@@ -21,7 +31,7 @@ def headline(comparison: Comparison, paint: Paint) -> str:
     return f"{paint(comparison.verdict.upper(), comparison.verdict)}  {one_line(figures.subject(comparison), 400)}"
 
 
-def _blocks(comparison: Comparison, db: str | None, paint: Paint, width: int) -> Iterator[list[str]]:
+def _blocks(comparison: Comparison, command: str | None, paint: Paint, width: int) -> Iterator[list[str]]:
     yield [headline(comparison, paint), paint(one_line(comparison.reason, _SENTENCE), "strong")]
     yield [figures.evidence(comparison), *_axes(comparison, paint)]
     rules = [f"{figures.rule_summary(rule)}. {rule.detail}" for rule in comparison.violations]
@@ -29,16 +39,17 @@ def _blocks(comparison: Comparison, db: str | None, paint: Paint, width: int) ->
     yield _listed("Findings", figures.findings(comparison), paint)
     yield _worst(comparison, paint, width)
     steps = _listed("Next", comparison.advice, paint)
-    if command := figures.bisect_command(comparison, db):
+    if command:
         steps = [*(steps or [paint("Next", "strong")]), "  Find the change that caused it:"]
         steps.append(f"    {printable(command)}")
     yield steps
 
 
 def _axes(comparison: Comparison, paint: Paint) -> Iterator[str]:
-    axes = figures.measured(comparison)
+    axes, absent = figures.measured(comparison), figures.unmeasured(comparison)
     rows = [figures.AXIS_HEADER, *map(figures.axis_cells, axes)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths[0] = max(map(len, comparison.axes))
     header, *lines = (
         [
             cell.ljust(size) if at < 2 else cell.rjust(size)
@@ -50,15 +61,12 @@ def _axes(comparison: Comparison, paint: Paint) -> Iterator[str]:
         yield paint("  " + "  ".join(header), "quiet")
     for axis, (name, status, *rest) in zip(axes, lines, strict=True):
         yield "  " + "  ".join([name, paint(status, axis.label), *rest])
-    for axis in figures.unmeasured(comparison):
-        yield paint(
-            f"  {axis.name:<{max(widths[0], 11)}}  not measured  {one_line(axis.note, _SENTENCE)}".rstrip(), "quiet"
-        )
+    for axis in absent:
+        yield paint(f"  {axis.name:<{widths[0]}}  {one_line(f'not measured: {axis.note}', _SENTENCE)}", "quiet")
     if axes:
         yield paint("  Harm above 0 is worse. A margin in brackets is not guarded.", "quiet")
-    for axis in axes:
-        if axis.note:
-            yield paint(f"  {axis.name}: {one_line(axis.note, _SENTENCE)}", "quiet")
+    for remark in figures.remarks(comparison):
+        yield paint(f"  {one_line(remark, _SENTENCE)}", "quiet")
 
 
 def _listed(title: str, sentences: Sequence[str], paint: Paint) -> list[str]:

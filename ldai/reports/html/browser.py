@@ -41,6 +41,7 @@ def browser(comparison: Comparison) -> Markup:
         tag("ol.pairs"),
         pager,
         _chunks(comparison.ranked),
+        data_measure=comparison.similarity_measure.capitalize(),
     )
 
 
@@ -74,6 +75,7 @@ def _row(pair: Pair, limit: int) -> list[Json]:
         figures.spent(candidate),
         [words for _, words in figures.flaws(pair)],
         clipped(figures.parting(divergence), limit) if divergence else "",
+        None if pair.similarity is None else round(pair.similarity, 2),
         clipped(pair.judge_reasoning, limit),
         [round(harms.get(axis, 0) * 1000) for axis in AXES],
     ]

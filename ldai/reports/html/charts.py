@@ -55,14 +55,14 @@ def interval_bar(axis: Axis) -> Markup:
         shapes.append(tag("line.range", x1=_percent(at(axis.low)), x2=_percent(at(axis.high)), y1="50%", y2="50%"))
     if axis.estimate is not None:
         shapes.append(tag("circle.estimate", cx=_percent(at(axis.estimate)), cy="50%", r=5))
-    label = f"{figures.interval(axis)}, against a margin of {figures.change(axis.name, axis.margin)}"
+    label = f"{figures.interval(axis)}, against a margin of {figures.margin(axis)}"
     return _chart("interval", label, 40, shapes)
 
 
 def growth(axis: Axis, looks: Sequence[Look]) -> Markup | None:
     """How the interval narrowed as pairs came in, on a log scale of pairs."""
     points = [(look.pairs, *look.axes[axis.name]) for look in looks if axis.name in look.axes]
-    if len(points) < 2:
+    if len(points) < 2 or points[0][0] == points[-1][0]:
         return None
     first, last = points[0][0], points[-1][0]
     # The first intervals are far wider than the last, which matter most, so they run off the picture.
@@ -88,8 +88,8 @@ def growth(axis: Axis, looks: Sequence[Look]) -> Markup | None:
         height=_PLOT_HEIGHT,
     )
     labels = [
-        tag("text", f"margin {figures.change(axis.name, axis.margin)}", x=4, y=max(y(axis.margin) - 4, 11)),
-        tag("text", "0", x=4, y=y(0) + 12),
+        tag("text.inset", f"margin {figures.margin(axis)}", x=4, y=max(y(axis.margin) - 4, 11)),
+        tag("text.inset", "0", x=4, y=y(0) + 12),
         *_ticks([(0, f"{first:,}"), (1, figures.counted(last, "pair"))]),
     ]
     label = f"The interval of {axis.name} from {first:,} to {last:,} pairs. It ends at {figures.interval(axis)}."

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from ldai.compare.options import Options
 from ldai.compare.result import Comparison
 from ldai.reports import figures
 from ldai.reports.html.elements import Markup, tag
 from ldai.reports.html.sections import article, status
 
 
-def render(comparisons: Sequence[Comparison], db: str | None = None) -> str:
-    """`db` is the store as the user named it, for the command that a rejection suggests."""
+def render(comparisons: Sequence[Comparison], db: str | None = None, options: Options | None = None) -> str:
+    """`db` and `options` are as the user gave them, for the command that a rejection suggests."""
     style, script = (Markup(Path(__file__).with_name(name).read_text("utf-8")) for name in ("report.css", "report.js"))
     # Should any text ever escape, the browser still runs and loads nothing but these two.
     policy = f"default-src 'none'; base-uri 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}"
@@ -39,7 +40,10 @@ def render(comparisons: Sequence[Comparison], db: str | None = None) -> str:
         tag("a", status(comparison.verdict), " ", figures.subject(comparison), href=f"#comparison-{number}")
         for number, comparison in enumerate(comparisons, 1)
     ]
-    articles = [article(comparison, f"comparison-{number}", db) for number, comparison in enumerate(comparisons, 1)]
+    articles = [
+        article(comparison, f"comparison-{number}", figures.bisect_command(comparison, db, options))
+        for number, comparison in enumerate(comparisons, 1)
+    ]
     body = tag(
         "body",
         masthead,

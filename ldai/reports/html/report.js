@@ -3,11 +3,12 @@
 
 const FIELDS = [
   "input", "baseline", "candidate", "baselineRun", "candidateRun", "baselineSpent", "candidateSpent",
-  "flaws", "divergence", "judge", "harms",
+  "flaws", "divergence", "similarity", "judge", "harms",
 ];
 const SEARCHED = ["input", "baseline", "candidate", "baselineRun", "candidateRun"];
 const PAGE = 10;
 const MAX_ALIGNED = 4e6; // Words on one side times words on the other. Past this, the middle is one change.
+const MOST_BY_CHANCE = 3;
 const WORD = /\s*(?:(?:(?![\u3040-\u9fff])[\p{L}\p{M}\p{N}_])+|\S)|\s+/gu;
 const count = new Intl.NumberFormat("en-US").format;
 
@@ -19,13 +20,10 @@ function element(selector, ...children) {
   return made;
 }
 
-// For each side, which of its words are in a longest common subsequence.
-function align(a, b) {
-  const kept = [new Uint8Array(a.length), new Uint8Array(b.length)];
-  let start = 0, n = a.length, m = b.length;
-  for (; start < n && start < m && a[start] === b[start]; start++) kept[0][start] = kept[1][start] = 1;
-  while (n > start && m > start && a[n - 1] === b[m - 1]) kept[0][--n] = kept[1][--m] = 1;
-  if ((n - start) * (m - start) > MAX_ALIGNED) return kept;
+// The stretches of a longest common subsequence of a[start..n] and b[start..m], as [place in a, place in b, size].
+function common(a, b, start, n, m) {
+  const blocks = [];
+  if ((n - start) * (m - start) > MAX_ALIGNED) return blocks;
   const width = m - start + 1, best = new Uint16Array((n - start + 1) * width);
   const cell = (i, j) => (i - start) * width + j - start;
   for (let i = n - 1; i >= start; i--) {
@@ -34,10 +32,30 @@ function align(a, b) {
     }
   }
   for (let i = start, j = start; i < n && j < m; ) {
-    if (a[i] === b[j]) kept[0][i++] = kept[1][j++] = 1;
-    else if (best[cell(i + 1, j)] >= best[cell(i, j + 1)]) i++;
+    let size = 0;
+    while (i + size < n && j + size < m && a[i + size] === b[j + size]) size++;
+    if (size) {
+      blocks.push([i, j, size]);
+      i += size;
+      j += size;
+    } else if (best[cell(i + 1, j)] >= best[cell(i, j + 1)]) i++;
     else j++;
   }
+  return blocks;
+}
+
+// For each side, which of its words the other side shares. A few words between two larger changes match by chance.
+function align(a, b) {
+  let start = 0, n = a.length, m = b.length;
+  while (start < n && start < m && a[start] === b[start]) start++;
+  for (; n > start && m > start && a[n - 1] === b[m - 1]; m--) n--;
+  const blocks = [[0, 0, start], ...common(a, b, start, n, m), [n, m, a.length - n]];
+  const change = (from, to) => (from && to ? Math.max(to[0] - from[0], to[1] - from[1]) - from[2] : 0);
+  const kept = [new Uint8Array(a.length), new Uint8Array(b.length)];
+  blocks.forEach((block, at) => {
+    const size = block[2], around = Math.min(change(blocks[at - 1], block), change(block, blocks[at + 1]));
+    if (size > MOST_BY_CHANCE || size >= around) kept.forEach((side, k) => side.fill(1, block[k], block[k] + size));
+  });
   return kept;
 }
 
@@ -51,7 +69,7 @@ function marked(words, kept, name) {
   return nodes;
 }
 
-function card(pair, marking) {
+function card(pair, marking, measure) {
   const words = [pair.baseline, pair.candidate].map((text) => text.match(WORD) ?? []);
   const kept = marking && align(...words);
   const sides = ["baseline", "candidate"].map((side, n) =>
@@ -62,14 +80,35 @@ function card(pair, marking) {
       element("p.run", pair[side + "Run"]),
     ),
   );
+  const alike = pair.similarity === null ? "" : ` ${measure} similarity ${pair.similarity.toFixed(2)}.`;
   const flaws = pair.flaws.map((flaw) => element("span.flaw", flaw));
   return element(
     "li.pair",
     element("div.asked", element("span.rank", count(pair.rank)), element("div.text", pair.input), flaws),
     element("div.sides", sides),
-    pair.divergence && element("p.remark", pair.divergence),
+    pair.divergence && element("p.remark", pair.divergence, alike),
     pair.judge && element("p.remark", "Judge: " + pair.judge),
   );
+}
+
+// Highlights each match without changing the nodes, since one may span the edge of a marked word.
+function highlight(blocks, pattern) {
+  const found = new Highlight(), everywhere = pattern && new RegExp(pattern, "gi");
+  for (const block of pattern ? blocks : []) {
+    const nodes = [...block.childNodes].map((node) => node.firstChild ?? node);
+    let at = 0, passed = 0;
+    const place = (offset) => {
+      while (offset > passed + nodes[at].length) passed += nodes[at++].length;
+      return [nodes[at], offset - passed];
+    };
+    for (const match of block.textContent.matchAll(everywhere)) {
+      const range = new Range();
+      range.setStart(...place(match.index));
+      range.setEnd(...place(match.index + match[0].length));
+      found.add(range);
+    }
+  }
+  CSS.highlights.set("found", found);
 }
 
 async function unpack(text) {
@@ -81,7 +120,7 @@ async function unpack(text) {
 async function browse(root) {
   const find = (name) => root.querySelector("." + name);
   const pairs = [];
-  let matching = [], page = 0, loading = true;
+  let matching = [], pattern = "", page = 0, loading = true;
 
   function add(rows) {
     for (const row of rows) {
@@ -93,7 +132,7 @@ async function browse(root) {
 
   function filter() {
     const query = find("search").value.trim(), axis = find("axis").value, differing = find("differing").checked;
-    const pattern = query && new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
+    pattern = query && new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
     const both = find("axis").selectedOptions[0].text === "verbosity";
     const harm = (pair) => (both ? Math.abs(pair.harms[axis]) : pair.harms[axis]);
     matching = pairs.filter(
@@ -110,7 +149,8 @@ async function browse(root) {
     const first = page * PAGE, shown = matching.slice(first, first + PAGE);
     const range = `${count(first + 1)}–${count(first + shown.length)} of ${count(matching.length)}`;
     find("matches").textContent = (shown.length ? range : "No pair matches.") + (loading ? " (loading the rest…)" : "");
-    find("pairs").replaceChildren(...shown.map((pair) => card(pair, find("marking").checked)));
+    find("pairs").replaceChildren(...shown.map((pair) => card(pair, find("marking").checked, root.dataset.measure)));
+    if (CSS.highlights) highlight(root.querySelectorAll(".text, .run"), pattern);
     find("previous").disabled = page === 0;
     find("next").disabled = first + PAGE >= matching.length;
   }

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-from ldai.compare.result import Axis, Comparison, Saving
+from ldai.compare.result import RELATIVE_AXES, Axis, Comparison, Saving
 from ldai.reports import figures
 from ldai.reports.html import charts
 from ldai.reports.html.browser import browser
@@ -25,10 +25,10 @@ _MEANINGS = {
 }
 
 
-def article(comparison: Comparison, anchor: str, db: str | None) -> Markup:
+def article(comparison: Comparison, anchor: str, command: str | None) -> Markup:
     return tag(
         "article",
-        _verdict(comparison, db),
+        _verdict(comparison, command),
         _tiles(comparison),
         _rules(comparison),
         _axes(comparison),
@@ -57,8 +57,7 @@ def _bullets(sentences: Sequence[str]) -> Markup | None:
     return tag("ul.sentences", [tag("li", sentence) for sentence in sentences]) if sentences else None
 
 
-def _verdict(comparison: Comparison, db: str | None) -> Markup:
-    command = figures.bisect_command(comparison, db)
+def _verdict(comparison: Comparison, command: str | None) -> Markup:
     steps = [
         _bullets(comparison.advice),
         tag("p.command", "Find the change that caused it: ", tag("code", command)) if command else None,
@@ -71,7 +70,7 @@ def _verdict(comparison: Comparison, db: str | None) -> Markup:
     )
 
 
-def _tile(title: str, value: str, *notes: Child, kind: str = "tile") -> Markup:
+def _tile(title: Child, value: str, *notes: Child, kind: str = "tile") -> Markup:
     return tag(f"div.{kind}", tag("dt", title), tag("dd.value", value), [tag("dd", note) for note in notes if note])
 
 
@@ -80,14 +79,23 @@ def _tiles(comparison: Comparison) -> Markup:
     if missing := sum(comparison.missing.values()):
         source += f", {missing:,} missing"
     more = comparison.more_pairs and f"about {comparison.more_pairs:,} more needed"
-    tiles = [_tile("Pairs", f"{comparison.pairs:,}", source, more or None)]
-    for axis in figures.measured(comparison):
-        if axis.name in ("latency", "cost") and axis.estimate is not None:
-            _, _, baseline, candidate, harm, interval, _ = figures.axis_cells(axis)
-            tiles.append(_tile(axis.name.capitalize(), harm, interval, f"{baseline} → {candidate} a request"))
+    tiles = [_tile("Pairs", f"{comparison.pairs:,}", source, more or figures.period(comparison))]
+    for axis in filter(None, (_quality(comparison), comparison.axes["latency"], comparison.axes["cost"])):
+        if axis.estimate is not None:
+            name, label, baseline, candidate, harm, interval, _ = figures.axis_cells(axis)
+            levels = f"{baseline} → {candidate}" if baseline and candidate else _MEANINGS[name]
+            tiles.append(_tile([name.capitalize(), " ", status(label)], harm, interval, levels))
     if comparison.saving:
         tiles.append(_saving(comparison.saving))
     return tag("dl.tiles", tiles)
+
+
+def _quality(comparison: Comparison) -> Axis | None:
+    """The axis that says most of the answers themselves, so that a saving never stands alone beside a harm."""
+    axes = [axis for axis in figures.measured(comparison) if axis.name not in RELATIVE_AXES]
+    if worse := [axis for axis in axes if axis.status == "worse"]:
+        return max(worse, key=lambda axis: (axis.guarded, axis.estimate or 0))
+    return next((axis for axis in axes if axis.name in ("judge", "score")), None)
 
 
 def _saving(saving: Saving) -> Markup:
@@ -101,7 +109,7 @@ def _saving(saving: Saving) -> Markup:
     bounds = sorted(sign * bound for bound in (saving.low, saving.high) if bound is not None)
     field = tag("input.traffic", type="number", min=0, value=requests, aria_label="Requests a month")
     return _tile(
-        f"Projected monthly {'saving' if sign > 0 else 'extra cost'}",
+        f"Monthly {'saving' if sign > 0 else 'extra cost'} if served",
         amount(abs(saving.per_request)),
         [amount(bounds[0]), " to ", amount(bounds[1])] if len(bounds) == 2 else "no interval",
         ["assuming " if saving.monthly_requests is None else "at ", field, " requests"],
@@ -130,26 +138,28 @@ def _axes(comparison: Comparison) -> Markup:
     header = [tag("th", title, scope="col") for title in (name, state, charts.interval_legend())]
     header += [tag("th.number", title, scope="col") for title in numbers]
     rows = [_axis_row(axis) for axis in figures.measured(comparison)]
-    rows += [
-        tag("tr.absent", _axis_name(axis), tag("td", status(axis.label)), tag("td", axis.note, colspan=6))
-        for axis in figures.unmeasured(comparison)
+    absent = [
+        tag("div", tag("dt", axis.name.capitalize()), tag("dd", axis.note)) for axis in figures.unmeasured(comparison)
     ]
     notes = ["Each row is scaled to its own margin, and squeezed far from 0. A margin in brackets is not guarded."]
     if any(axis.allowance for axis in figures.measured(comparison)):
         notes.append("A dotted tick is the drift that an unchanged config is allowed.")
-    notes += [f"{axis.name.capitalize()}: {axis.note}" for axis in figures.measured(comparison) if axis.note]
+    notes += [remark[0].upper() + remark[1:] for remark in figures.remarks(comparison)]
     table = tag("table.axes", tag("thead", tag("tr", header)), tag("tbody", rows))
     scroller = tag("div.scrolls", table, tabindex=0, role="group", aria_label="Axes")
-    return _section("Axes", lead, scroller, tag("p.note", " ".join(notes)))
-
-
-def _axis_name(axis: Axis) -> Markup:
-    return tag("th", axis.name.capitalize(), " ", tag("small", _MEANINGS[axis.name]), scope="row")
+    return _section(
+        "Axes",
+        lead,
+        scroller if rows else None,
+        tag("div.absent", status("not measured"), tag("dl", absent)) if absent else None,
+        tag("p.note", " ".join(notes)) if rows else None,
+    )
 
 
 def _axis_row(axis: Axis) -> Markup:
     numbers = [tag("td.number", cell) for cell in figures.axis_cells(axis)[2:]]
-    cells = [_axis_name(axis), tag("td", status(axis.label)), tag("td.plot", charts.interval_bar(axis)), numbers]
+    name = tag("th", axis.name.capitalize(), " ", tag("small", _MEANINGS[axis.name]), scope="row")
+    cells = [name, tag("td", status(axis.label)), tag("td.plot", charts.interval_bar(axis)), numbers]
     return tag(f"tr.{_tone(axis.label)}", cells)
 
 
@@ -162,7 +172,8 @@ def _growth(comparison: Comparison) -> Markup | None:
     lead = "Each estimate and its interval, as the pairs came in."
     if not comparison.live:
         lead += " Only the last counts: these intervals are not made for repeated looks."
-    return _section("How the evidence grew", lead, tag("div.multiples", drawn)) if drawn else None
+    grid = "div.multiples.threes" if len(drawn) in (3, 5, 6, 9) else "div.multiples"
+    return _section("How the evidence grew", lead, tag(grid, drawn)) if drawn else None
 
 
 def _distributions(comparison: Comparison) -> Markup | None:
@@ -178,7 +189,7 @@ def _distribution(comparison: Comparison, axis: str, field: str, show: Callable[
     if not pairs or comparison.axes[axis].status == "not_measured":
         return None
     sides = {side: sorted(getattr(getattr(pair, side), field) for pair in pairs) for side in ("baseline", "candidate")}
-    quantiles = {"Median": 0.5, "95th percentile": 0.95, "Most": 1.0}
+    quantiles = {"Median": 0.5, "95th percentile": 0.95, "Highest": 1.0}
     header = tag("tr", tag("td"), [tag("th.number", title, scope="col") for title in quantiles])
     rows = [
         tag(
@@ -193,7 +204,8 @@ def _distribution(comparison: Comparison, axis: str, field: str, show: Callable[
 
 
 def _facts(comparison: Comparison) -> Markup | None:
-    return _section("Findings", "", _bullets(comparison.facts)) if comparison.facts else None
+    facts = [*comparison.facts, *figures.similarity(comparison)]
+    return _section("Findings", "", _bullets(facts)) if facts else None
 
 
 def _fates(comparison: Comparison) -> Markup | None:
