@@ -2,10 +2,12 @@
 
 import importlib
 import json
+import os
 import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, NamedTuple
 
 import typer
@@ -38,25 +40,42 @@ class Output(NamedTuple):
         typer.Option(metavar="LEVEL", help="Exit 1 on: reject, wait (or reject), never, severe, moderate or minor."),
     ] = "reject"
 
-    def show(self, comparisons: Sequence[Comparison], data: Json, db: str | None = None) -> None:
+    def check(self, *inputs: object) -> None:
+        """Refuse a mistake before the comparison is paid for."""
+        if self.as_json and self.markdown:
+            raise InputError("Choose --json or --markdown. For both, add --output-json FILE to --markdown.")
+        read = {os.path.realpath(path) for path in inputs if isinstance(path, str)}
+        for path in filter(None, (self.html, self.output_json)):
+            if os.path.realpath(path) in read or path.suffix in (".agentlog", ".db"):
+                raise InputError(f"{path} would overwrite a recording, a store or an input. Choose another name.")
+
+    def show(self, comparisons: Sequence[Comparison], data: Json, options: Options, db: str | None = None) -> None:
         if self.as_json:
-            print(json.dumps(data, indent=2))
+            text = json.dumps(data, indent=2)
         elif self.markdown:
-            print(importlib.import_module("ldai.reports.comparison_markdown").render(comparisons, db), end="")
+            text = _view("comparison_markdown").render(comparisons, db, options).rstrip()
         else:
             width = max(shutil.get_terminal_size((110, 0)).columns, 60)
-            print(terminal.render(comparisons, db, paint_for(sys.stdout), width))
+            text = terminal.render(comparisons, db, paint_for(sys.stdout), width, options)
+        try:
+            print(text, flush=True)
+        except BrokenPipeError:
+            # A reader that leaves early, as `head` does, changes neither the files nor the exit status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if self.output_json:
             _write(self.output_json, json.dumps(data, indent=2) + "\n")
         if self.html:
-            _write(self.html, importlib.import_module("ldai.reports.html").render(comparisons, db))
-        raise typer.Exit(any(fails(comparison, self.fail_on) for comparison in comparisons))
+            _write(self.html, _view("html").render(comparisons, db, options))
+        raise typer.Exit(fails(comparisons, self.fail_on))
+
+
+def _view(name: str) -> ModuleType:
+    return importlib.import_module(f"ldai.reports.{name}")
 
 
 def _write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode())
-    sys.stdout.flush()
     print(f"Wrote {path}", file=sys.stderr)
 
 
@@ -73,8 +92,11 @@ def report(
 
     Exits 1 if any is rejected.
     """
+    output.check(db, *options.values())
+    if config and config.endswith(".agentlog"):
+        raise InputError("report reads the store. For recordings: ldai diff BASELINE CANDIDATE.")
     comparisons = api.report(db, config, shadow=shadow, **options)
-    output.show(comparisons, {"comparisons": [comparison.to_json() for comparison in comparisons]}, db)
+    output.show(comparisons, {"comparisons": [comparison.to_json() for comparison in comparisons]}, options, db)
 
 
 @gathers("options", comparison_options)
@@ -88,8 +110,9 @@ def diff(
     control: Control = None,
 ) -> None:
     """Compare two recordings: promote, reject or wait. Exits 1 on reject."""
+    output.check(baseline, candidate, control, *options.values())
     comparison = api.diff(baseline, candidate, pair_by=pair_by, control=control, **options)
-    output.show([comparison], comparison.to_json())
+    output.show([comparison], comparison.to_json(), options)
 
 
 @gathers("options", comparison_options)

@@ -13,6 +13,8 @@ from ldai.core.errors import InputError
 
 Command = Callable[..., None]
 
+_OTHER_KINDS = ("llm", "procedure", "schema", "factuality", "refusal", "tone")
+
 PairBy = Annotated[
     str | None,
     typer.Option(metavar="KEY", help="Pair recordings by a tag's name, by file or by position. Default: by content."),
@@ -39,7 +41,7 @@ def comparison_options(
     judge_max_cost: Annotated[float | None, typer.Option(metavar="USD", min=0, help="Stop judging here.")] = None,
     judge_max_pairs: Annotated[int | None, typer.Option(metavar="N", min=0, help="Judge at most this many.")] = None,
     judge_concurrency: Annotated[int | None, typer.Option(metavar="N", min=1, help="Judge calls at once.")] = None,
-    flags: Annotated[str | None, _text("FILE", "Where judge configs are. Default: LDAI_FLAGS or LD_SDK_KEY.")] = None,
+    flags: Annotated[str | None, _text("FILE", "The flags file. Default: LDAI_FLAGS or LD_SDK_KEY.")] = None,
     pricing: Annotated[str | None, _text("FILE", "Your own prices, by model.", "--pricing", "--prices")] = None,
     semantic: Annotated[
         str | None, _text("MEASURE", "auto (default), lexical, embeddings or a model's folder.")
@@ -100,6 +102,11 @@ def _judge(judge: str | None, model: str | None, backend: str | None) -> str | N
     """shadow-diff names a kind of judge, and its model apart. Its general kinds mean the built-in rubric here."""
     if judge == "none":
         return None
+    if judge in _OTHER_KINDS:
+        raise InputError(
+            f"--judge {judge} is a kind of judge in shadow-diff. Here, name a model, or put the rubric in an AI Config "
+            "and pass --judge config:KEY."
+        )
     if judge not in ("auto", "sanity", "pairwise"):
         if model or backend:
             raise InputError("--judge-model and --judge-backend go with --judge pairwise. Or just write --judge MODEL.")
@@ -111,4 +118,6 @@ def _judge(judge: str | None, model: str | None, backend: str | None) -> str | N
     for provider, usual in (("anthropic", "claude-haiku-4-5"), ("openai", "gpt-4o-mini")):
         if backend == provider or (backend is None and os.environ.get(f"{provider.upper()}_API_KEY")):
             return f"{provider}:{usual}"
+    if judge == "auto":
+        return None
     raise InputError(f"--judge {judge} needs ANTHROPIC_API_KEY or OPENAI_API_KEY. Or name a model: --judge MODEL.")

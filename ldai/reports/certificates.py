@@ -31,8 +31,9 @@ def checked(result: Verification) -> str:
     problems = [("problem", problem) for problem in result.problems]
     if result.cert_id is None:
         return _lines("FAILED", *problems)
+    skipped = " Files marked skipped were not checked." * any(file.state == "skipped" for file in result.files)
     return _lines(
-        _STANDING[result.signature] if result.valid else "FAILED",
+        _STANDING[result.signature] + skipped if result.valid else "FAILED",
         *problems,
         ("agent", f"{result.agent_id}, issued {result.released_at}"),
         ("verdict", f"{result.verdict}: {result.reason}" if result.verdict else _NO_VERDICT),

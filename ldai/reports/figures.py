@@ -1,11 +1,11 @@
 """Words a comparison's figures, so that every view says the same thing."""
 
 import math
-import os
 import re
 import shlex
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from pathlib import PurePath
 
 from ldai.compare.options import Options
 from ldai.compare.result import AXES, RELATIVE_AXES, Answer, Axis, BrokenRule, Comparison, Divergence, Pair
@@ -18,7 +18,7 @@ NOTHING_TO_COMPARE = 'No shadows to compare yet. Add one with "ldai shadow add",
 
 _URL_PASSWORD = re.compile(r"(://[^/:]*):.*(?=@)|(?<=[?&])\w*password=[^&]*")
 # A search that lacked these could not see what the report saw.
-_FOR_BISECT = {"policy": "--policy", "judge": "--judge", "flags": "--flags", "prices": "--pricing"}
+_FOR_BISECT = ("policy", "judge", "flags", "prices", "scores", "unit", "guard", "unguard")
 _FLAWS = {
     "errors": "error",
     "safety": "refusal",
@@ -108,8 +108,10 @@ def subject(comparison: Comparison) -> str:
     """What was compared with what. Two recordings are named without the folders that they share."""
     candidate, baseline = comparison.candidate, comparison.baseline
     if not comparison.shadow_id:
-        shared = os.path.commonprefix([candidate.rstrip(os.sep), baseline.rstrip(os.sep)]).rfind(os.sep) + 1
-        return f"{candidate[shared:]} against {baseline[shared:]}"
+        new, old = PurePath(candidate), PurePath(baseline)
+        if shared := next((folder for folder in new.parents if folder in old.parents), None):
+            new, old = new.relative_to(shared), old.relative_to(shared)
+        return f"{new} against {old}"
     kind = ", A/A control" * comparison.is_control
     return f"{comparison.config}: {candidate} against {baseline} (shadow {comparison.shadow_id}{kind})"
 
@@ -220,7 +222,11 @@ def bisect_command(comparison: Comparison, db: str | None, options: Options | No
     words = ["ldai", "bisect", "--shadow", comparison.shadow_id, "--config", comparison.config]
     if db:
         words += ["--db", _URL_PASSWORD.sub(r"\1", db)]
-    for name, flag in _FOR_BISECT.items():
-        if isinstance(value := (options or {}).get(name), str):
-            words += [flag, value]
+    options = options or {}
+    for name in _FOR_BISECT:
+        value = options.get(name)
+        if value and isinstance(value, str | list):
+            words += [f"--{name}", value if isinstance(value, str) else ",".join(value)]
+    for axis, harm in (options.get("margins") or {}).items():
+        words += ["--margin", f"{axis}={harm:g}"]
     return shlex.join(words)

@@ -62,7 +62,10 @@ def _axes(comparison: Comparison, paint: Paint) -> Iterator[str]:
     for axis, (name, status, *rest) in zip(axes, lines, strict=True):
         yield "  " + "  ".join([name, paint(status, axis.label), *rest])
     for axis in absent:
-        yield paint(f"  {axis.name:<{widths[0]}}  {one_line(f'not measured: {axis.note}', _SENTENCE)}", "quiet")
+        yield paint(
+            f"  {axis.name:<{widths[0]}}  {one_line(f'not measured ({axis.note})' if axis.note else 'not measured', _SENTENCE)}",
+            "quiet",
+        )
     if axes:
         yield paint("  Harm above 0 is worse. A margin in brackets is not guarded.", "quiet")
     for remark in figures.remarks(comparison):

@@ -76,10 +76,9 @@ def _tile(title: Child, value: str, *notes: Child, kind: str = "tile") -> Markup
 
 def _tiles(comparison: Comparison) -> Markup:
     source = f"from {figures.counted(comparison.units, comparison.unit)}"
-    if missing := sum(comparison.missing.values()):
-        source += f", {missing:,} missing"
+    missing = sum(comparison.missing.values())
     more = comparison.more_pairs and f"about {comparison.more_pairs:,} more needed"
-    tiles = [_tile("Pairs", f"{comparison.pairs:,}", source, more or figures.period(comparison))]
+    tiles = [_tile("Pairs", f"{comparison.pairs:,}", source, f"{missing:,} missing" if missing else None, more or None)]
     for axis in filter(None, (_quality(comparison), comparison.axes["latency"], comparison.axes["cost"])):
         if axis.estimate is not None:
             name, label, baseline, candidate, harm, interval, _ = figures.axis_cells(axis)
