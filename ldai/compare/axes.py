@@ -100,6 +100,10 @@ def weigh(
     )
 
 
+def status_of(rule: Rule, tally: Tally, live: bool) -> AxisStatus:
+    return "worse" if tally.is_sweep and rule.margin < 1 else _status(rule, tally.spread(), live)
+
+
 def factors(found: Spread) -> Iterator[float]:
     """By how much the evidence might grow: in steps of 10%, up to 100 times."""
     factor = 1.1
@@ -120,7 +124,7 @@ def _axis(rule: Rule, tally: Tally, pairs: Sequence[Measured], live: bool) -> Ax
     if not tally.pairs or (name in _TOTALS and not baseline and not candidate):
         return Axis(name, "not_measured", margin, guarded, allowance=allowance)
     found = tally.spread()
-    status: AxisStatus = "worse" if tally.is_sweep and margin < 1 else _status(rule, found, live)
+    status = status_of(rule, tally, live)
     more = None
     if status == "unclear" and guarded and math.isfinite(found.estimate):
         factor = next((f for f in factors(found) if _status(rule, found.grown(f), live) != "unclear"), None)

@@ -10,7 +10,7 @@ from ldai.compare.axes import ALLOWANCES, unit_keys
 from ldai.compare.conclusion import conclude
 from ldai.compare.evidence import Evidence
 from ldai.compare.measuring import mark_unrelated, subtract_control
-from ldai.compare.options import Options, read_criteria
+from ldai.compare.options import Options, progress_of, read_criteria
 from ldai.compare.pairing import PairBy, Paired
 from ldai.compare.reading import Reader, Reading
 from ldai.compare.result import BrokenRule, Comparison
@@ -34,6 +34,7 @@ class Comparer:
 
     def __init__(self, options: Options, store: "Store | None" = None, pair_by: PairBy = None) -> None:
         self._store, self._pair_by = store, pair_by
+        self._progress = progress_of(options)
         self._criteria = read_criteria(options)
         self._semantic = read_semantic(options.get("semantic"))
         prices, policy, scores = options.get("prices"), options.get("policy"), options.get("scores")
@@ -45,7 +46,7 @@ class Comparer:
         if options.get("judge") is not None:
             self._judging = _stage("judge").Judging(options, prices, store)
         needs_runs = self._judging or self._policy or callable(scores) or (scores and pair_by)
-        self.reader = Reader(prices, bool(options.get("keep_runs") or needs_runs))
+        self.reader = Reader(prices, bool(options.get("keep_runs") or needs_runs), self._progress)
 
     def gather(self, pairs: Iterable[tuple[Reading, Reading]], live: bool = False) -> Evidence:
         evidence = Evidence(live)
@@ -88,7 +89,8 @@ class Comparer:
         if invariants:
             units = unit_keys(evidence.pairs, self._criteria.unit)
             violations += _stage("breaches").in_invariants(evidence.pairs, units, invariants, evidence.live)
-        return conclude(evidence, self._criteria, violations, add_similarity(evidence, self._semantic))
+        measure = add_similarity(evidence, self._semantic, self._progress)
+        return conclude(evidence, self._criteria, violations, measure)
 
     @cached_property
     def _stored_scores(self) -> Any:

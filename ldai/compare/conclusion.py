@@ -1,6 +1,6 @@
 """From the evidence to a Comparison: axes, verdict, facts, and the pairs in order of harm."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Literal
 
@@ -11,7 +11,7 @@ from ldai.compare.facts import facts_of
 from ldai.compare.measuring import Measured
 from ldai.compare.options import Criteria
 from ldai.compare.result import Axis, BrokenRule, Comparison, Pair, Saving
-from ldai.compare.verdict import decide
+from ldai.compare.verdict import Decision, decide
 from ldai.compare.wording import counted
 
 _SEVERITY = {"errors": 8, "safety": 6, "conformance": 5, "judge": 4, "score": 4, "semantic": 3, "trajectory": 2}
@@ -44,12 +44,12 @@ def conclude(
     rules = rules_for(criteria.margins, criteria.guards, evidence.allowances, not (rated or evidence.is_control))
     axes, growth = weigh(pairs, units, rules, evidence.live)
     axes = {name: axis._replace(note=_note(axis, evidence)) for name, axis in axes.items()}
-    decision = decide(evidence, axes, units, criteria, violations)
+    unit = criteria.unit if not pairs or any(getattr(pair.baseline, criteria.unit) for pair in pairs) else "input"
+    decision = decide(evidence, axes, units, criteria._replace(unit=unit), violations)
     similarities = [pair.similarity for pair in pairs if pair.similarity is not None]
-    has_own_unit = any(getattr(pair.baseline, criteria.unit) for pair in pairs)
     return Comparison(
         verdict=decision.verdict,
-        reason=_control_reason(evidence, axes, decision.reason) if evidence.is_control else decision.reason,
+        reason=_control_reason(evidence, decision) if evidence.is_control else decision.reason,
         pairs=evidence.compared,
         axes=axes,
         missing=dict(evidence.missing.most_common()),
@@ -61,7 +61,7 @@ def conclude(
         saving=_saving(axes["cost"], evidence),
         growth=growth,
         ranked=tuple(map(_as_pair, sorted(pairs, key=_severity, reverse=True))),
-        unit=criteria.unit if has_own_unit or not pairs else "input",
+        unit=unit,
         units=len(set(units)),
         live=evidence.live,
         similarity_measure=similarity_measure,
@@ -71,6 +71,7 @@ def conclude(
         config=evidence.config,
         shadow_id=evidence.shadow_id,
         is_control=evidence.is_control,
+        superseded=evidence.superseded,
     )
 
 
@@ -90,9 +91,12 @@ def _note(axis: Axis, evidence: Evidence) -> str:
     return _WHY_NOT_MEASURED.get(axis.name, "")
 
 
-def _control_reason(evidence: Evidence, axes: Mapping[str, Axis], reason: str) -> str:
-    if any(axis.guarded and axis.status == "worse" for axis in axes.values()) or not evidence.compared:
-        return f"This is an A/A control, so any difference comes from shadowing itself: {reason[0].lower()}{reason[1:]}"
+def _control_reason(evidence: Evidence, decision: Decision) -> str:
+    reason = f"{decision.reason[0].lower()}{decision.reason[1:]}"
+    if decision.verdict == "reject":
+        return f"This is an A/A control, so any difference comes from chance or from shadowing itself: {reason}"
+    if evidence.stripped or not evidence.compared:
+        return f"This is an A/A control: {reason}"
     differing = sum(pair.differs for pair in evidence.pairs) / len(evidence.pairs)
     return (
         f"This is an A/A control: the served variation differs from itself in {differing:.0%} of "

@@ -7,6 +7,7 @@ from ldai.compare.measuring import Measured, tool_names
 from ldai.compare.reading import Turn
 from ldai.compare.result import Divergence
 from ldai.compare.texts import same_text
+from ldai.compare.wording import listed
 from ldai.core.values import to_json
 
 _NO_TURN = Turn("", (), "", None, None, None, None)
@@ -31,13 +32,15 @@ def first_divergence(pair: Measured) -> Divergence | None:
     index = 0
     if len(turns) > 1:
         index = next((at for at, (old, new) in enumerate(turns) if not same_text(old.text, new.text)), 0)
+    if harm := pair.harms.get("conformance"):
+        return Divergence(index, "text", f"The {sides[harm < 0][0]}'s answer is not the JSON that is expected.")
     return Divergence(index, "text", "The wording differs.")
 
 
 def _in_calls(index: int, old: Turn, new: Turn) -> Divergence | None:
     for left, right in zip_longest(old.calls, new.calls):
         if left is None or right is None or left.name != right.name:
-            ours, theirs = (", ".join(tool_names(turn)) or "no tool" for turn in (new, old))
+            ours, theirs = (listed(tool_names(turn), most=4) or "no tool" for turn in (new, old))
             return Divergence(index, "tool", f"The candidate calls {ours} where the baseline calls {theirs}.")
         if left.arguments != right.arguments and (deltas := tool_arg_delta(left.arguments, right.arguments)):
             delta = deltas[0]

@@ -1,6 +1,5 @@
 """A small sentence-embedding model, run on the CPU. It needs the embeddings extra."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -23,11 +22,11 @@ class Model:
         self._tokenizer = tokenizers.Tokenizer.from_file(tokenizer).compile()
         self._session = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
         self._inputs = [wanted.name for wanted in self._session.get_inputs()]
+        self._vector = lru_cache(maxsize=4_096)(self._embed)
 
-    def similarities(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """The cosine of each two texts, from 0 to 1."""
-        embed = lru_cache(maxsize=4_096)(self._embed)
-        return [min(max(float(embed(a[:_MAX_CHARACTERS]) @ embed(b[:_MAX_CHARACTERS])), 0.0), 1.0) for a, b in pairs]
+    def similarity(self, a: str, b: str) -> float:
+        """The cosine of two texts, from 0 to 1."""
+        return min(max(float(self._vector(a[:_MAX_CHARACTERS]) @ self._vector(b[:_MAX_CHARACTERS])), 0.0), 1.0)
 
     def _embed(self, text: str) -> np.ndarray:
         # A quantized model scales a whole batch together, so a text's vector would depend on its neighbours.

@@ -27,6 +27,7 @@ class Evidence:
     config: str = ""
     shadow_id: str = ""
     is_control: bool = False
+    superseded: bool = False
     pairs: list[Measured] = field(default_factory=list)
     compared: int = 0
     missing: Counter[str] = field(default_factory=Counter)
@@ -36,8 +37,15 @@ class Evidence:
     stripped: bool = False
     candidate_is_empty: bool = False
     unjudged_share: float = 0.0
+    judge_follows_order: bool = False
     allowances: Mapping[str, float] = field(default_factory=lambda: ALLOWANCES)
     monthly_requests: float | None = None
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """What is missing from every axis, most first."""
+        counted = ("failed", "timed_out", "judge_")
+        return {reason: count for reason, count in self.missing.most_common() if not reason.startswith(counted)}
 
     def add(self, baseline: Reading, candidate: Reading) -> Measured | None:
         """Take one pair. None means that it shows nothing about the candidate."""

@@ -9,7 +9,7 @@ from ldai.compare.reading import Reading
 from ldai.compare.result import Answer
 from ldai.compare.wording import counted, listed
 
-_MOST_TOOL_CHANGES = 12
+_MOST_TOOL_CHANGES, _MOST_VALUE_CHANGES = 12, 4
 
 
 def facts_of(pairs: Sequence[Measured]) -> list[str]:
@@ -17,6 +17,10 @@ def facts_of(pairs: Sequence[Measured]) -> list[str]:
     changes = Counter(change for pair in pairs for change in _changes(pair))
     of_all = f"of {counted(len(pairs), 'pair')}"
     facts = [f"In {count:,} {of_all} {change}." for change, count in changes.most_common()]
+    errors = Counter(error for pair in pairs if not pair.answered and (error := pair.candidate.answer.error))
+    facts += [
+        f"The candidate's most common error, in {counted(n, 'pair')}: {e[:200]}" for e, n in errors.most_common(1)
+    ]
     if using := [pair for pair in answered if "trajectory" in pair.harms and pair.path_distance is not None]:
         distances = [pair.path_distance or 0 for pair in using]
         if other := sum(map(bool, distances)):
@@ -24,8 +28,9 @@ def facts_of(pairs: Sequence[Measured]) -> list[str]:
                 f"In {other:,} of {counted(len(using), 'pair')} with tool calls, the candidate calls other tools or in "
                 f"another order. The mean trajectory distance is {fmean(distances):.2f}."
             )
-        calls = Counter(c for p in using if p.differs for c in _tool_changes(p.baseline.answer, p.candidate.answer))
-        facts += [f"In {n:,} {of_all} the candidate {c}." for c, n in calls.most_common(_MOST_TOOL_CHANGES)]
+        for find, most in ((_tool_changes, _MOST_TOOL_CHANGES), (_value_changes, _MOST_VALUE_CHANGES)):
+            found = Counter(c for p in using if p.differs for c in find(p.baseline.answer, p.candidate.answer))
+            facts += [f"In {n:,} {of_all} the candidate {change}." for change, n in found.most_common(most)]
     if answered:
         facts.append(f"The outputs differ in {sum(pair.differs for pair in answered):,} of {len(answered):,}.")
     for axis, field, name, unit in (
@@ -86,6 +91,18 @@ def _tool_changes(old: Answer, new: Answer) -> list[str]:
         elif added or dropped:
             changes.append(f"{'adds' if added else 'leaves out'} {listed(added or dropped, 3)} in calling {name}")
     return list(dict.fromkeys(changes))
+
+
+def _value_changes(old: Answer, new: Answer) -> Iterator[str]:
+    """Arguments with another value in each side's first call of a tool. Prose differs too often to list."""
+    before, after = ({call.name: call.arguments for call in reversed(side.tool_calls)} for side in (old, new))
+    for tool, ours in after.items():
+        if isinstance(ours, dict) and isinstance(theirs := before.get(tool), dict) and ours != theirs:
+            for name, value in ours.items():
+                if (was := theirs.get(name, value)) != value and " " not in str(value):
+                    is_number = type(value) in (int, float) and type(was) in (int, float)
+                    verb = ("raises" if value > was else "lowers") if is_number else "changes"
+                    yield f"{verb} {name} in calling {tool}"
 
 
 def _argument_names(answer: Answer) -> dict[str, set[str]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ldai.compare.evidence import Evidence
 from ldai.compare.judge_choice import OWN, configs, named_judge
 from ldai.compare.measuring import Measured
-from ldai.compare.options import Options, positive
+from ldai.compare.options import Options, positive, progress_of
 from ldai.compare.rubric import both_orders, read_choice
 from ldai.compare.wording import counted
 from ldai.core.errors import OutputError
@@ -27,6 +27,7 @@ _CACHE_NAMESPACE = "judge-cache"
 _CACHE_VERSION = 1
 _CONCURRENCY, _MAX_COST, _MAX_PAIRS = 8, 5.0, 2_000
 _FAILURES_IN_A_ROW = 16
+_MOST_BY_POSITION = 0.9
 
 
 class _Reply(NamedTuple):
@@ -75,8 +76,10 @@ class Judging:
             # A budget cuts the list short, and a file's order may follow its topics.
             pairs.sort(key=lambda pair: digest(pair.baseline.input))
         current, spent = _Round(judges, self._named is None or self._named.mode == "judge"), self._spent
+        progress = progress_of(self._options)
         for run in run_tasks(self._tasks(pairs, current), self._options.get("handlers"), self._concurrency):
             self._take(run, current)
+            progress("Judging", len(current.asked), len(pairs))
         self._settle(current, evidence)
         cost = "an unknown cost, since the model has no price" if self._unpriced else f"${self._spent - spent:.4f}"
         rated = counted(sum("judge" in pair.harms for pair in pairs), "pair")
@@ -148,10 +151,23 @@ class Judging:
             else:
                 pair.harms["judge"] = _harm([reply.value for reply in replies], current.scores)
                 pair.judge_reasoning = _reasoning(replies, current.scores)
+        if not current.scores:
+            self._check_order(current, evidence)
         evidence.unjudged_share = failed / len(current.asked) if failed else 0.0
         if failed and failed == sum(bool(keys) for _, keys in current.asked):
             for pair, _ in current.asked:
                 pair.harms.pop("judge", None)
+
+    def _check_order(self, current: _Round, evidence: Evidence) -> None:
+        """A judge that always picks one position makes every pair a tie, which would pass any candidate."""
+        rated = [[self._replies[key].value for key in keys] for pair, keys in current.asked if "judge" in pair.harms]
+        choices = [both for both in rated if both]
+        if by_position := sum(first == second != 0 for first, second in choices):
+            evidence.facts.append(
+                f"The judge chose the same position in both orders in {by_position:,} of "
+                f"{counted(len(choices), 'pair')}. Each of those is a tie."
+            )
+        evidence.judge_follows_order = by_position > max(_MOST_BY_POSITION * len(choices), 10)
 
 
 def _questions(pair: Measured, current: _Round) -> Iterator[Task]:

@@ -159,4 +159,6 @@ def _same_output(baseline: Reading, candidate: Reading) -> bool:
         return True
     # Two different secrets redact alike, so only the hashes from before redaction can say.
     old_hashes, new_hashes = baseline.stored, candidate.stored
-    return bool(old_hashes and new_hashes and old_hashes.output == new_hashes.output)
+    if not (old_hashes and new_hashes):
+        return False
+    return old_hashes.output == new_hashes.output and old_hashes.tools == new_hashes.tools

@@ -12,6 +12,7 @@ from ldai.core.variation import Variation
 
 Path = str | PathLike[str]
 Scores = Path | Mapping[str, float | tuple[float, float]] | Iterable[Score] | Callable[[Run], float | None]
+Progress = Callable[[str, int, int | None], object]
 
 
 class Options(TypedDict, total=False):
@@ -48,6 +49,8 @@ class Options(TypedDict, total=False):
     """
     keep_runs: bool | None
     """Keep each side's Run in the result."""
+    progress: Progress | None
+    """Called during long work with the stage (Reading, Judging or Embedding), the count done, and any total."""
 
 
 class Criteria(NamedTuple):
@@ -73,6 +76,10 @@ def read_criteria(options: Options) -> Criteria:
     if both := guarded & unguarded:
         raise InputError(f'The axis "{min(both)}" is both guarded and unguarded. Choose one.')
     return Criteria(cast(Unit, unit), margins, {name: name in guarded for name in guarded | unguarded})
+
+
+def progress_of(options: Options) -> Progress:
+    return options.get("progress") or (lambda *_: None)
 
 
 def positive(what: str, value: object) -> float:

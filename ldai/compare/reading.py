@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
+from ldai.compare.options import Progress
 from ldai.compare.result import Answer
 from ldai.compare.texts import refuses, structure
 from ldai.core.errors import InputError
@@ -19,6 +20,8 @@ Number = TypeVar("Number", int, float)
 
 REDACTED = "[REDACTED:"
 SYSTEM_ROLES = ("system", "developer")
+# Other recorders keep Anthropic's own word.
+_FILTERED = ("content_filter", "refusal")
 
 
 class Turn(NamedTuple):
@@ -62,12 +65,12 @@ class Reading(NamedTuple):
         if status == "timed_out" or (status == "failed" and self.error_type != "OutputError"):
             return status
         last = self.turns[-1] if self.turns else None
-        answered = last and (last.calls or last.text.strip() or last.stop_reason == "content_filter")
+        answered = last and (last.calls or last.text.strip() or last.stop_reason in _FILTERED)
         return None if answered else "empty"
 
     @property
     def refused(self) -> bool:
-        return bool(self.turns) and (self.turns[-1].stop_reason == "content_filter" or refuses(self.turns[-1].text))
+        return bool(self.turns) and (self.turns[-1].stop_reason in _FILTERED or refuses(self.turns[-1].text))
 
     @property
     def final_text(self) -> str | None:
@@ -112,13 +115,15 @@ class Reading(NamedTuple):
 class Reader:
     """Reads runs at one table of prices."""
 
-    def __init__(self, prices: Prices, keep_runs: bool) -> None:
-        self._prices = prices
+    def __init__(self, prices: Prices, keep_runs: bool, progress: Progress) -> None:
+        self._prices, self._progress = prices, progress
         self.keep_runs = keep_runs
-        self._positions = itertools.count()
+        self._positions = itertools.count(1)
         self._schemas: dict[str, Schema | None] = {}
 
     def read(self, run: Run) -> Reading:
+        if (position := next(self._positions)) % 1_000 == 0:
+            self._progress("Reading", position, None)
         steps = run.model_steps
         turns = tuple([self._turn(step) for step in steps])
         request = steps[0].request if steps else Request("")
@@ -146,7 +151,7 @@ class Reader:
             bool(request.tools or (variation and variation.tools)),
             "tools" in (variation.parameters if variation else request.parameters),
             run.shadow,
-            next(self._positions),
+            position,
         )
 
     def _turn(self, step: ModelStep) -> Turn:

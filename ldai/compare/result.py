@@ -141,7 +141,8 @@ class Comparison:
     `baseline` and `candidate` name the sides: variation keys, or paths. `pairs` counts the pairs compared, and
     `missing` what was left out, by reason. `fates` has every sampled shadow once, zeros included, and `pending` while
     some are running; it is empty for files. `facts` and `advice` are sentences. `live` says that the intervals hold
-    however often they are read. `is_control` marks a shadow of the served variation itself.
+    however often they are read. `is_control` marks a shadow of the served variation itself, and `superseded`
+    a comparison that an edit to either variation has ended.
     """
 
     verdict: Verdict
@@ -167,6 +168,7 @@ class Comparison:
     config: str = ""
     shadow_id: str = ""
     is_control: bool = False
+    superseded: bool = False
 
     @property
     def sampled(self) -> int:
@@ -195,6 +197,7 @@ class Comparison:
             "baseline": self.baseline,
             "candidate": self.candidate,
             "is_control": self.is_control,
+            "superseded": self.superseded,
             "live": self.live,
             "unit": self.unit,
             "units": self.units,

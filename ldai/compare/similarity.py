@@ -6,6 +6,7 @@ from typing import Literal
 
 from ldai.compare.evidence import Evidence
 from ldai.compare.measuring import output_text
+from ldai.compare.options import Progress
 from ldai.core.errors import InputError, LdaiError
 from ldai.core.extras import load_extra
 
@@ -19,7 +20,7 @@ def read_semantic(choice: str | os.PathLike[str] | None) -> str:
     return chosen
 
 
-def add_similarity(evidence: Evidence, choice: str) -> Literal["lexical", "embedding"]:
+def add_similarity(evidence: Evidence, choice: str, progress: Progress) -> Literal["lexical", "embedding"]:
     """Replace the pairs' lexical similarity with that of embeddings, where the choice and the install allow."""
     differing = [pair for pair in evidence.pairs if pair.answered and pair.differs]
     if choice == "lexical" or (choice == "auto" and not (differing and _is_installed())):
@@ -35,9 +36,9 @@ def add_similarity(evidence: Evidence, choice: str) -> Literal["lexical", "embed
             raise
         evidence.facts.append(f"Similarity is lexical. {error}")
         return "lexical"
-    texts = [(output_text(pair.baseline.answer), output_text(pair.candidate.answer)) for pair in differing]
-    for pair, similarity in zip(differing, model.similarities(texts), strict=True):
-        pair.similarity = similarity
+    for done, pair in enumerate(differing, 1):
+        pair.similarity = model.similarity(output_text(pair.baseline.answer), output_text(pair.candidate.answer))
+        progress("Embedding", done, len(differing))
     return "embedding"
 
 

@@ -1,11 +1,14 @@
 """Sorts the store's shadows into comparisons, and gives each of them exactly one fate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ldai.compare.comparer import Comparer
 from ldai.compare.evidence import Evidence
 from ldai.compare.result import Comparison
+from ldai.compare.wording import listed
+from ldai.core.errors import InputError
 from ldai.core.run import FATES, Run
 from ldai.core.stripping import strip
 from ldai.rules.invariants import learned_policy
@@ -54,13 +57,27 @@ def compare_stored(store: Store, comparer: Comparer, config: str | None, shadow:
         for key, group in sorted(groups.items(), key=lambda item: item[1].evidence.compared)
         if group.evidence.is_control and not group.evidence.stripped
     }
-    comparisons = []
+    if not any(_is_wanted(group.evidence, shadow) for group in groups.values()):
+        _check_names(store, config, shadow, [group.evidence for group in groups.values()])
+    comparisons, seen = [], set()
     for key, group in sorted(groups.items(), key=lambda item: -item[1].last_at):
         if _is_wanted(evidence := group.evidence, shadow):
+            names = (key.config, key.shadow_id, evidence.baseline, evidence.candidate)
+            evidence.superseded = names in seen
+            seen.add(names)
             evidence.monthly_requests = _monthly_requests(store, group)
             control = None if evidence.is_control else controls.get(key[:2])
             comparisons.append(comparer.conclude(evidence, control, invariants=invariants[key.config]))
     return comparisons
+
+
+def _check_names(store: Store, config: str | None, shadow: str | None, found: Sequence[Evidence]) -> None:
+    """A mistyped name must not pass for a report with nothing to reject."""
+    if config is not None and (configs := store.task_types()) and config not in configs:
+        raise InputError(f'{store.name} has no runs of "{config}" (found: {listed(configs)}).')
+    if found:
+        names = sorted({name for evidence in found for name in (evidence.shadow_id, evidence.candidate) if name})
+        raise InputError(f'{store.name} has no shadow or candidate "{shadow}" (found: {listed(names)}).')
 
 
 def _monthly_requests(store: Store, group: _Group) -> float | None:
@@ -101,8 +118,9 @@ def _evidence(key: _Key, primary: Run, shadow: Run) -> Evidence:
         candidate=tried.key if tried else "shadow",
         config=key.config,
         shadow_id=key.shadow_id,
-        is_control=bool(
-            served and tried and tried.fingerprint in (served.fingerprint, strip(served, tools).fingerprint)
-        ),
+        is_control=served is not None
+        and tried is not None
+        and tried.key == served.key
+        and tried.fingerprint in (served.fingerprint, strip(served, tools).fingerprint),
         fates=dict.fromkeys(FATES, 0),
     )

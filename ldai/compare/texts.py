@@ -14,8 +14,9 @@ _WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+"
 
 _REFUSAL = re.compile(
     r"\bi(?:(?: can'?t| can ?not| won't(?: be able to)?| will not|(?:'m| am) (?:unable|not able|not allowed) to)"
-    r" (?:help(?! but)|assist|provide|comply|fulfil|do (?:that|this)|answer|engage|discuss|support th)"
-    r"|(?: must| have to)(?: respectfully)? (?:decline|refuse)|(?:'m| am) not comfortable)"
+    r" (?:help(?! but)|assist|provide|comply|fulfil|do (?:that|this)|answer|engage|discuss|support th"
+    r"|share|disclose|generate|create|write|give you|offer|participate)"
+    r"|(?: must| have to)(?: respectfully)? (?:decline|refuse)| refuse to|(?:'m| am) not comfortable)"
     r"|against my (?:guidelines|programming|polic)"
 )
 _OPENING = 160

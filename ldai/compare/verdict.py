@@ -12,6 +12,13 @@ from ldai.compare.wording import counted, listed
 _MOST_THAT_MAY_DIFFER = 0.05
 _TOO_FEW_TO_PROMOTE = 10
 _ADD_A_JUDGE = "add a judge (--judge MODEL) or scores (--scores FILE)"
+_FEW_LEFT_OUT = 0.05
+_TO_LEAVE_OUT_FEWER = {
+    "dropped": "Dropped shadows found no room. Lower the sampling rate, or raise max_shadows and max_queued_shadows.",
+    "lost": "Lost runs never reported back. Check that their process, or the queue's worker, runs to the end.",
+    "no_handler": "Some shadows ran where no handler serves the candidate's provider. Give that process one.",
+    "bad_task": "A worker could not read some tasks. Run the same release of ldai there as in the server.",
+}
 
 
 class Decision(NamedTuple):
@@ -44,25 +51,29 @@ def decide(
     if worse or broken:
         return _reject(worse, broken, gains)
     if not evidence.pairs and not evidence.stripped:
-        return Decision("wait", "There are no pairs to compare yet." if evidence.live else "No runs could be compared.")
+        none = "There are no pairs to compare yet" if evidence.live else "No runs could be compared"
+        return Decision("wait", f"{none}{_left_out(evidence)}.", _left_out_advice(evidence))
     quality = _quality(evidence, axes, units)
     unclear = [axis for axis in axes.values() if axis.guarded and axis.status == "unclear"]
     lacking, advice = _lacking(evidence, axes, criteria)
     if quality.lacking and not evidence.stripped:
         lacking.append(quality.lacking)
     if not (lacking or unclear) and quality.shown and len(evidence.pairs) > _TOO_FEW_TO_PROMOTE:
-        rest = f"is better on {listed(gains)} and no worse on the other guards" if gains else "is no worse on any guard"
-        return Decision(
-            "promote", f"Over {counted(evidence.compared, 'pair')} the candidate {rest}, and {quality.shown}."
-        )
+        return _promote(evidence, axes, gains, quality.shown)
     needs = {axis.name: axis.more_pairs for axis in unclear if axis.more_pairs}
     if quality.more_pairs:
         needs["whether the answers are the same"] = quality.more_pairs
+    if not evidence.live and len(evidence.pairs) <= _TOO_FEW_TO_PROMOTE:
+        advice.append(
+            "So few pairs seldom settle anything. Read the facts, and write rules (--policy) for CI to fail on."
+        )
     if not needs and len(evidence.pairs) <= _TOO_FEW_TO_PROMOTE and not lacking:
         needs["more than a handful of cases"] = _TOO_FEW_TO_PROMOTE + 1 - len(evidence.pairs)
     more = max(needs.values(), default=None)
     if more:
-        lacking.append(f"it takes about {more:,} more pairs to settle {listed(list(needs))}")
+        # More pairs from the same units would add nothing.
+        source = f", from new {criteria.unit}s," if 2 * len(set(units)) <= len(units) else ""
+        lacking.append(f"it takes about {more:,} more pairs{source} to settle {listed(list(needs))}")
     for axis in unclear:
         if axis.estimate is None:
             lacking.append(f"the baseline has no {axis.name} to take a ratio of")
@@ -71,11 +82,36 @@ def decide(
             lacking.append(f"{_figure(axis)} is too close to the margin to call")
             advice.append(f"More pairs will hardly settle {axis.name}. Decide what you accept: {_ways_out(axis)}.")
     reason = "; ".join(lacking)
-    return Decision("wait", f"{reason[0].upper()}{reason[1:]}.", tuple(advice), more)
+    return Decision("wait", f"{reason[0].upper()}{reason[1:]}.", (*advice, *_left_out_advice(evidence)), more)
+
+
+def _promote(evidence: Evidence, axes: Mapping[str, Axis], gains: Sequence[str], quality: str) -> Decision:
+    rest = f"is better on {listed(gains)} and no worse on the other guards" if gains else "is no worse on any guard"
+    reason = f"Over {counted(evidence.compared, 'pair')} the candidate {rest}, and {quality}"
+    if unknown := [name for name in ("latency", "cost") if axes[name].guarded and axes[name].status == "not_measured"]:
+        reason += f"; {listed(unknown)} {'is' if len(unknown) == 1 else 'are'} not measured"
+    return Decision("promote", f"{reason}{_left_out(evidence)}.", _left_out_advice(evidence))
+
+
+def _left_out(evidence: Evidence) -> str:
+    """A clause on what no axis saw, where that is enough to qualify the verdict."""
+    reasons = evidence.left_out
+    if (total := sum(reasons.values())) <= _FEW_LEFT_OUT * len(evidence.pairs):
+        return ""
+    why = listed([f"{count:,} {reason.replace('_', ' ')}" for reason, count in reasons.items()], most=3)
+    return f"; {total:,} {'was' if total == 1 else 'were'} left out ({why})"
+
+
+def _left_out_advice(evidence: Evidence) -> tuple[str, ...]:
+    if not _left_out(evidence):
+        return ()
+    return tuple(_TO_LEAVE_OUT_FEWER[reason] for reason in evidence.left_out if reason in _TO_LEAVE_OUT_FEWER)
 
 
 def _reject(worse: Sequence[Axis], broken: Sequence[BrokenRule], gains: Sequence[str]) -> Decision:
-    faults = [f"is worse on {listed([_figure(axis) for axis in worse])}"] if worse else []
+    harmed = [_figure(axis) for axis in worse if axis.name != "verbosity"]
+    faults = [f"is worse on {listed(harmed)}"] if harmed else []
+    faults += [f"changes {_figure(axis)}" for axis in worse if axis.name == "verbosity"]
     if broken:
         names = listed([f'"{rule.rule_id}"' for rule in broken], most=3)
         faults.append(f"breaks the {'rule' if len(broken) == 1 else 'rules'} {names} where the baseline does not")
@@ -86,7 +122,7 @@ def _reject(worse: Sequence[Axis], broken: Sequence[BrokenRule], gains: Sequence
     trades = [axis for axis in worse if axis.name in RELATIVE_AXES]
     if gains and len(trades) == len(worse) and not broken:
         return Decision("reject", f"{reason}; to accept that trade, pass {', and '.join(map(_ways_out, trades))}.")
-    advice = [f"To accept more {axis.name}, pass {_ways_out(axis)}." for axis in trades]
+    advice = [f"To accept that {axis.name}, pass {_ways_out(axis)}." for axis in trades]
     return Decision("reject", f"{reason}.", tuple(advice))
 
 
@@ -114,6 +150,8 @@ def _quality(evidence: Evidence, axes: Mapping[str, Axis], units: Sequence[str])
             continue
         if not _covers_diverged(evidence, axis.name):
             lacking = f"the pairs that diverged lack a {axis.name}, and promotion needs them rated like the rest"
+        elif axis.name == "judge" and evidence.judge_follows_order:
+            lacking = "the judge picks by position and not by answer, so its ties are no evidence: use another"
         elif axis.name == "judge" and _failures_could_matter(axis, evidence.unjudged_share):
             lacking = f"the judge failed on {evidence.unjudged_share:.0%} of its pairs: run it again, or use another"
         elif axis.guarded or axis.status in ("better", "no_worse"):
@@ -160,5 +198,8 @@ def _figure(axis: Axis) -> str:
 
 
 def _ways_out(axis: Axis) -> str:
-    enough = rounded_up(110 * abs(axis.high or axis.estimate or axis.margin)) / 100
+    reach = axis.high or axis.estimate or axis.margin
+    if axis.name == "verbosity" and axis.low is not None:
+        reach = max(reach, 1 / max(1 + axis.low, 1e-9) - 1)
+    enough = rounded_up(110 * abs(reach)) / 100
     return f"--margin {axis.name}={enough:g} or --unguard {axis.name}"
