@@ -2,8 +2,10 @@
 
 import importlib
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +19,10 @@ T = TypeVar("T")
 MAX_BYTES = 32 * 2**20
 MAX_YAML_BYTES = 2 * 2**20
 MAX_VALUES = 1_000_000
+MAX_NUMBER_LENGTH = 1_000
+
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 
 @dataclass(frozen=True)
@@ -103,12 +109,23 @@ def _load_json(text: str, name: str) -> Json:
             found[key] = value
         return found
 
+    # Parsing takes 25 times the file's size in memory, so a count of the punctuation comes first.
+    if _fewest_values(text) > MAX_VALUES and _fewest_values(_JSON_STRING.sub("", text)) > MAX_VALUES:
+        raise _too_many_values(name)
     try:
         return json.loads(text, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
         raise InputError(f"{name}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}.") from None
     except ValueError as error:
         raise InputError(f"{name}: {error}.") from None
+
+
+def _fewest_values(text: str) -> int:
+    return max(text.count(","), text.count("[") + text.count("{") - 1)
+
+
+def _too_many_values(name: str) -> InputError:
+    return InputError(f"{name}: holds more than {MAX_VALUES:,} values, aliases expanded.")
 
 
 def _yaml() -> Any:
@@ -123,8 +140,15 @@ def _load_yaml(text: str, name: str) -> Json:
     loader = yaml.YAML(typ="safe", pure=True)
     loader.max_depth = MAX_DEPTH
     try:
-        return loader.load(text)
-    except (yaml.YAMLError, ValueError, TypeError, AssertionError, KeyError) as error:
+        if (tree := loader.compose(text)) is None:
+            return None
+        _expanded_size(tree, {}, name)
+        return loader.constructor.construct_document(tree)
+    except InputError:
+        raise
+    except yaml.composer.MaxDepthExceededError:
+        raise RecursionError from None
+    except (yaml.YAMLError, ValueError, TypeError, AssertionError, LookupError, OverflowError) as error:
         # The library's own message quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         place = f"{name}:{mark.line + 1}:{mark.column + 1}" if mark else name
@@ -132,8 +156,26 @@ def _load_yaml(text: str, name: str) -> Json:
         raise InputError(f"{place}: not valid YAML: {cause}.") from None
 
 
+def _expanded_size(node: Any, known: dict[int, tuple[int, int]], name: str) -> tuple[int, int]:
+    """The values and characters in a YAML node, with its aliases written out as merges and readers will write them."""
+    if node.id == "scalar":
+        if len(node.value) > MAX_NUMBER_LENGTH and node.tag in _NUMBER_TAGS:
+            raise InputError(f"{name}:{node.start_mark.line + 1}: a number of over {MAX_NUMBER_LENGTH:,} digits.")
+        return 0, len(node.value)
+    if id(node) not in known:
+        values, characters = len(node.value), 0
+        for child in chain.from_iterable(node.value) if node.id == "mapping" else node.value:
+            inner_values, inner_characters = _expanded_size(child, known, name)
+            values, characters = values + inner_values, characters + inner_characters
+        if values > MAX_VALUES:
+            raise _too_many_values(name)
+        if characters > MAX_BYTES:
+            raise InputError(f"{name}: holds more than {MAX_BYTES // 2**20} MiB of text, aliases expanded.")
+        known[id(node)] = values, characters
+    return known[id(node)]
+
+
 def _check_size(data: Json, name: str) -> None:
-    """Count values as if aliases were written out, since whoever reads the data will walk it that way."""
     level, count = [data], 0
     for _ in range(MAX_DEPTH + 1):
         containers = [value for value in level if isinstance(value, dict | list | tuple)]
@@ -141,6 +183,6 @@ def _check_size(data: Json, name: str) -> None:
             return
         count += sum(map(len, containers))
         if count > MAX_VALUES:
-            raise InputError(f"{name}: holds more than {MAX_VALUES:,} values, aliases expanded.")
+            raise _too_many_values(name)
         level = [item for value in containers for item in (value.values() if isinstance(value, dict) else value)]
     raise RecursionError
