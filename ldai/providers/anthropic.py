@@ -6,8 +6,8 @@ from typing import Any
 from ldai.core.messages import Request
 from ldai.core.values import Json, thaw
 from ldai.providers.apis import MESSAGES, Api
-from ldai.providers.handler import SdkHandler
 from ldai.providers.reply import WRONG_SHAPE, ReportedError
+from ldai.providers.sdk_handler import SdkHandler
 
 
 class AnthropicHandler(SdkHandler):
@@ -16,6 +16,8 @@ class AnthropicHandler(SdkHandler):
     _package = "anthropic"
     _classes = ("Anthropic", "AsyncAnthropic")
     _home = ".anthropic.com"
+    # The HTTP client would send the x-api-key header on to any host that a redirect names.
+    _follows_redirects = False
 
     def _api(self, request: Request) -> Api:
         return MESSAGES

@@ -1,31 +1,15 @@
-"""A handler on an official SDK. The SDK connects, signs, retries and raises; ldai writes the body and reads the reply.
+"""What every built-in handler offers: one call, from sync or async code, whole or streamed."""
 
-Calls go through the SDK's `post`, since `create` spends most of its time on types that would be thrown away.
-"""
-
-import inspect
-import os
-import sys
-from collections.abc import AsyncIterator, Awaitable, Iterator
-from contextlib import closing
-from typing import Any, ClassVar
-from urllib.parse import urlsplit
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import anyio
 import anyio.to_thread
 
-from ldai.core.errors import InputError
-from ldai.core.extras import load_extra
-from ldai.core.log import logger
 from ldai.core.messages import Request, Response
-from ldai.core.values import Json
-from ldai.providers import parameters
-from ldai.providers.apis import Api
-from ldai.providers.clients import Clients, Pools
-from ldai.providers.reply import Reply, ReportedError
 
-NO_KEY = "none"
-"""Sent to a server that needs no key, since an SDK that is given none sends the one in the environment."""
+T = TypeVar("T")
 
 
 class Handler:
@@ -43,207 +27,27 @@ class Handler:
     def _answer(self, request: Request) -> Response:
         raise NotImplementedError
 
-    def _stream(self, request: Request) -> Iterator[str | Response]:
+    def _stream(self, request: Request) -> Generator[str | Response, None, None]:
         raise NotImplementedError
 
     async def _answer_async(self, request: Request) -> Response:
-        return await anyio.to_thread.run_sync(self._answer, request, abandon_on_cancel=True)
+        return await in_thread(self._answer, request)
 
-    async def _stream_async(self, request: Request) -> AsyncIterator[str | Response]:
+    async def _stream_async(self, request: Request) -> AsyncGenerator[str | Response, None]:
         items = self._stream(request)
-        while (item := await anyio.to_thread.run_sync(next, items, None, abandon_on_cancel=True)) is not None:
-            yield item
+        try:
+            while (item := await in_thread(next, items, None)) is not None:
+                yield item
+        finally:
+            # After a cancellation a thread may still be inside the generator, which then closes as it is collected.
+            with suppress(ValueError):
+                items.close()
+
+
+async def in_thread(function: Callable[..., T], *args: Any) -> T:
+    """Model calls are long, so they stay out of anyio's shared limit of 40 threads, which web frameworks rely on."""
+    return await anyio.to_thread.run_sync(function, *args, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
 
 
 def is_background(request: Request) -> bool:
     return request.is_shadow or request.timeout is not None
-
-
-class SdkHandler(Handler):
-    """Give `base_url` and `api_key`, or your own SDK `client` and perhaps an `async_client`, or nothing.
-
-    A client may be a function that makes one, which is called for each set of connections that is needed.
-    """
-
-    _package: ClassVar[str]
-    _classes: ClassVar[tuple[str, str]]
-    _home: ClassVar[str]
-
-    def __init__(
-        self, *, base_url: str | None = None, api_key: str | None = None, client: Any = None, async_client: Any = None
-    ) -> None:
-        if (client is None and async_client is not None) or inspect.iscoroutinefunction(getattr(client, "post", None)):
-            raise InputError("client= must be a sync SDK client, which shadows use. Add an async one as async_client=.")
-        if client is not None and (base_url or api_key):
-            raise InputError("Give either client=, or base_url= and api_key=. A client has its own URL and key.")
-        self._base_url, self._api_key = base_url, api_key
-        self._given, self._given_async = client, async_client
-        self._unused_async = [async_client]
-        self._pid = os.getpid()
-        self._clients = Clients()
-
-    def close(self) -> None:
-        self._clients.forget()
-
-    def _api(self, request: Request) -> Api:
-        raise NotImplementedError
-
-    def _body(self, api: Api, request: Request) -> dict[str, Json]:
-        return api.write(request)
-
-    def _stream_error(self, error: ReportedError, http: Any) -> Exception:
-        """What the SDK raises for an error inside a stream."""
-        raise NotImplementedError
-
-    @property
-    def _sdk(self) -> Any:
-        return load_extra(self._package, self._package)
-
-    def _settings(self) -> dict[str, Any]:
-        """Arguments for the SDK's client. What the environment holds for this provider goes to no other host."""
-        if self._base_url is None or (urlsplit(self._base_url).hostname or "").endswith(self._home):
-            return {"base_url": self._base_url, "api_key": self._api_key}
-        return self._elsewhere(self._base_url, self._api_key or NO_KEY)
-
-    def _elsewhere(self, base_url: str, api_key: str) -> dict[str, Any]:
-        return {"base_url": base_url, "api_key": api_key, "default_headers": self._without_ambient_headers()}
-
-    def _without_ambient_headers(self) -> dict[str, Any]:
-        lines = os.environ.get(f"{self._package.upper()}_CUSTOM_HEADERS", "").splitlines()
-        return {line.partition(":")[0].strip(): self._sdk.omit for line in lines if ":" in line}
-
-    def _build(self, background: bool) -> Any:
-        sdk, given = self._sdk, self._given
-        if given is None:
-            return getattr(sdk, self._classes[0])(**self._settings())
-        if callable(given):
-            return given()
-        if not background and os.getpid() == self._pid:
-            return given
-        if _has_default_transport(given):
-            return given.with_options(http_client=sdk.DefaultHttpxClient())
-        logger.warning(
-            "An SDK client with its own http_client cannot be copied, so shadows and forked processes share its "
-            "connections. Pass client= a function that makes one."
-        )
-        return given
-
-    def _build_async(self, background: bool, pools: Pools) -> Any:
-        """None means that there is no async client for this loop, and the sync one answers from a thread."""
-        sdk, given = self._sdk, self._given_async
-        if self._given is None:
-            return getattr(sdk, self._classes[1])(**self._settings(), http_client=pools(sdk.DefaultAsyncHttpxClient))
-        if given is None or callable(given):
-            return given and given()
-        if _has_default_transport(given):
-            return given.with_options(http_client=pools(sdk.DefaultAsyncHttpxClient))
-        # A transport of the user's own stays with the first loop that serves through it.
-        mine = not background and os.getpid() == self._pid and self._unused_async
-        return self._unused_async.pop() if mine else None
-
-    def _post(self, client: Any, api: Api, request: Request) -> Any:
-        options: dict[str, Any] = {"max_retries": 0} if is_background(request) else {}
-        if (seconds := parameters.timeout(request)) is not None:
-            options["timeout"] = seconds
-        if headers := parameters.headers(request):
-            options["headers"] = headers
-        raw = sys.modules["httpx2"].Response
-        return client.post(api.path, body=self._body(api, request), cast_to=raw, options=options, stream=request.stream)
-
-    def _answer(self, request: Request) -> Response:
-        api, client = self._api(request), self._clients.get(is_background(request), self._build)
-        return api.reply().read(self._post(client, api, request).content)
-
-    async def _answer_async(self, request: Request) -> Response:
-        api, client = self._api(request), await self._clients.get_async(is_background(request), self._build_async)
-        if client is None:
-            return await super()._answer_async(request)
-        return api.reply().read((await self._post(client, api, request)).content)
-
-    def _stream(self, request: Request) -> Iterator[str | Response]:
-        api, client = self._api(request), self._clients.get(is_background(request), self._build)
-        reply = api.reply()
-        with closing(self._post(client, api, request)) as http:
-            try:
-                if _is_whole(http):
-                    yield from _as_stream(reply.read(http.read()))
-                    return
-                for chunk in http.iter_bytes():
-                    yield from _items(reply, chunk)
-                    if reply.closed:
-                        break
-                yield from _last_items(reply)
-            except Exception as error:
-                yield from self._fail(reply, error, http)
-
-    async def _stream_async(self, request: Request) -> AsyncIterator[str | Response]:
-        api, client = self._api(request), await self._clients.get_async(is_background(request), self._build_async)
-        if client is None:
-            async for item in super()._stream_async(request):
-                yield item
-            return
-        reply, http = api.reply(), await self._post(client, api, request)
-        chunks = http.aiter_bytes()
-        try:
-            if _is_whole(http):
-                last = _as_stream(reply.read(await http.aread()))
-            else:
-                async for chunk in chunks:
-                    for item in _items(reply, chunk):
-                        yield item
-                    if reply.closed:
-                        break
-                last = _last_items(reply)
-            for item in last:
-                yield item
-        except Exception as error:
-            for item in self._fail(reply, error, http):
-                yield item
-        finally:
-            with anyio.CancelScope(shield=True):
-                await chunks.aclose()
-                await http.aclose()
-
-    def _fail(self, reply: Reply, error: Exception, http: Any) -> Iterator[Response]:
-        """Hand over what had arrived, since it is billed, and then raise as the SDK's own stream does."""
-        if so_far := reply.broken():
-            yield so_far
-        if isinstance(error, ReportedError) and not _is_whole(http):
-            raise self._stream_error(error, http) from None
-        transport = sys.modules["httpx2"]
-        if isinstance(error, transport.RequestError):
-            kind = "APITimeoutError" if isinstance(error, transport.TimeoutException) else "APIConnectionError"
-            raise getattr(self._sdk, kind)(request=http.request) from error
-        raise error
-
-
-def _has_default_transport(client: Any) -> bool:
-    # The SDKs have no public way to ask. Both wrap the HTTP client that they make in a class of their own.
-    return type(getattr(client, "_client", None)).__name__.endswith("HttpxClientWrapper")
-
-
-def _is_whole(http: Any) -> bool:
-    """Gateways answer a request for a stream with plain JSON, most often an error."""
-    return "application/json" in http.headers.get("content-type", "")
-
-
-def _as_stream(response: Response) -> Iterator[str | Response]:
-    if response.text:
-        yield response.text
-    yield response
-
-
-def _items(reply: Reply, chunk: bytes) -> Iterator[str | Response]:
-    counted = reply.usage
-    for text in reply.feed(chunk):
-        if reply.usage is not counted:
-            # A reader who leaves now is still billed for the input.
-            yield Response(usage=(counted := reply.usage), model=reply.model)
-        yield text
-    if reply.usage is not counted and not reply.finished:
-        yield Response(usage=reply.usage, model=reply.model)
-
-
-def _last_items(reply: Reply) -> Iterator[str | Response]:
-    yield from reply.end()
-    yield reply.response()

@@ -9,8 +9,8 @@ from ldai.core.messages import Request
 from ldai.core.values import Json, to_json
 from ldai.providers import parameters
 from ldai.providers.apis import CHAT, Api, openai_api
-from ldai.providers.handler import NO_KEY, SdkHandler
 from ldai.providers.reply import ReportedError
+from ldai.providers.sdk_handler import NO_KEY, SdkHandler
 
 AZURE_API_VERSION = "2025-04-01-preview"
 

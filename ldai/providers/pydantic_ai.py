@@ -1,7 +1,7 @@
 """The handler for every other provider, such as Bedrock, through pydantic-ai."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from queue import SimpleQueue
 from types import ModuleType
@@ -53,7 +53,7 @@ class PydanticAIHandler(Handler):
         finally:
             call.cancel()
 
-    def _stream(self, request: Request) -> Iterator[str | Response]:
+    def _stream(self, request: Request) -> Generator[str | Response, None, None]:
         chunks: SimpleQueue[str | None] = SimpleQueue()
         call = self._start(request, chunks.put)
         call.add_done_callback(lambda _: chunks.put(None))
