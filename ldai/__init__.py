@@ -20,13 +20,14 @@ _HOMES = {
         "StepLimitError StoreError TaskFormatError "
     ),
     "core.messages": "Message Request Response Tool ToolCall Usage",
-    "core.redaction": "redact",
+    "core.redaction": "Redactor redact set_redactor",
     "core.run": "ModelStep Run Score ToolStep",
     "recording.blocks": "current_run run",
     "recording.session": "Session",
     "recording.tools": "tool",
     "recording.wrapping": "default_store recorder wrap",
     "rules.gate": "gate",
+    "store.database": "Store",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
@@ -71,15 +72,16 @@ if TYPE_CHECKING:
         ToolCall as ToolCall,
         Usage as Usage,
     )
-    from ldai.core.redaction import redact as redact
+    from ldai.core.redaction import Redactor as Redactor, redact as redact, set_redactor as set_redactor
     from ldai.core.run import ModelStep as ModelStep, Run as Run, Score as Score, ToolStep as ToolStep
     from ldai.recording.blocks import current_run as current_run, run as run
     from ldai.recording.session import Session as Session
     from ldai.recording.tools import tool as tool
     from ldai.recording.wrapping import default_store as default_store, recorder as recorder, wrap as wrap
     from ldai.rules.gate import gate as gate
+    from ldai.store.database import Store as Store
 else:
-    __all__ = sorted(_HOME_OF)
+    __all__ = list(_HOME_OF)
 
     def __getattr__(name: str) -> object:
         if name not in _HOME_OF:
