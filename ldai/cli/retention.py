@@ -1,6 +1,9 @@
 """`ldai prune` and `ldai forget`."""
 
+import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -9,6 +12,7 @@ from ldai.cli.options import AsJson, Database
 from ldai.core.periods import read_period
 from ldai.reports.figures import counted
 from ldai.reports.run_data import as_json
+from ldai.reports.status_line import StatusLine
 from ldai.reports.text import printable
 from ldai.store import retention
 from ldai.store.database import Store
@@ -16,10 +20,16 @@ from ldai.store.database import Store
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Count what would go, and delete nothing.")]
 
 
-def _print(store: Store, deleted: retention.Deleted, dry_run: bool, json: bool, if_none: str) -> None:
+def _words(deleted: retention.Deleted, dry_run: bool) -> str:
     counts = f"{counted(deleted.runs, 'run')} and {counted(deleted.scores, 'score')}"
+    return f"{'Would delete' if dry_run else 'Deleted'} {counts}"
+
+
+def _run(store: Store, delete: Callable[..., retention.Deleted], dry_run: bool, json: bool, if_none: str) -> None:
+    with StatusLine(sys.stderr) as status:
+        deleted = delete(dry_run=dry_run, progress=lambda so_far: status.show(f"{_words(so_far, dry_run)} so far"))
     why = "" if deleted.runs else f" {store.why_empty() or if_none}"
-    words = printable(f"{'Would delete' if dry_run else 'Deleted'} {counts}.{why}")
+    words = printable(f"{_words(deleted, dry_run)}.{why}")
     print(as_json({**deleted._asdict(), "dry_run": dry_run}) if json else words)
 
 
@@ -33,10 +43,9 @@ def prune(
     """Delete old runs, with their shadows, judges, replays and scores."""
     before = time.time() - read_period(older_than, "--older-than")
     with Store(db, variations=False) as store:
-        deleted = retention.prune(store, before, dry_run=dry_run)
+        _run(store, partial(retention.prune, store, before), dry_run, json, "No run is that old.")
         if compact and not dry_run:
             retention.compact(store)
-        _print(store, deleted, dry_run, json, "No run is that old.")
 
 
 def forget(
@@ -50,6 +59,5 @@ def forget(
 ) -> None:
     """Delete one context's runs, with their shadows, judges, replays and scores."""
     with Store(db, variations=False) as store:
-        deleted = retention.forget(store, key or context, kind, conversation, dry_run=dry_run)
         hint = "No run is in that conversation." if conversation else f'No "{kind}" context has that key; see --kind.'
-        _print(store, deleted, dry_run, json, hint)
+        _run(store, partial(retention.forget, store, key or context, kind, conversation), dry_run, json, hint)

@@ -116,7 +116,8 @@ def run_data(run: Run, base: Request = NO_BASE) -> dict[str, Json]:
         if request[2:] != previous[2:] or request.model != previous.model:
             entry["request"], previous = _changes(request, previous), request
         if response is not None:
-            entry["response"] = response[:6]
+            # The encoder is several times slower on a named tuple than on a plain one.
+            entry["response"] = (response.text, response.usage and tuple(response.usage), *response[2:6])
         if error is not None:
             entry["error"] = error
         if first_token_ms is not None:
@@ -125,18 +126,18 @@ def run_data(run: Run, base: Request = NO_BASE) -> dict[str, Json]:
     data = {"version": VERSION, "run": run[:6], "steps": steps, "messages": messages.data}
     if given := run.input:
         content = messages.number(_new(Message, ("user", given.content, (), "", "", False, None)))
-        data["input"] = (content, given.variables, messages.ranges(given.history))
+        data["input"] = (content, given.variables or {}, messages.ranges(given.history))
     for name, index in _OPTIONAL_AT:
         if run[index]:
             data[name] = run[index]
     if run.variation and base is NO_BASE:
         data["variation"] = variation_data(run.variation)
     if run.shadow:
-        data["shadow"] = run.shadow
+        data["shadow"] = tuple(run.shadow)
     if run.tags:
         data["tags"] = dict(run.tags)
     if run.fingerprints:
-        data["fingerprints"] = run.fingerprints
+        data["fingerprints"] = tuple(run.fingerprints)
     if not run.captured:
         data["captured"] = False
     return data

@@ -78,7 +78,7 @@ class Database:
                     raise StoreError(f"{self.target.name}: made by a newer ldai (schema {version}). Upgrade ldai.")
                 if version < SCHEMA_VERSION:
                     self._migrate()
-                self._key = bytes.fromhex(self.rows("SELECT hash_key FROM ldai_store")[0][0])
+                self._key = self._setting("hash_key", bytes.fromhex)
             return self._key
 
     def rows(self, sql: str, values: Mapping[str, object] | None = None) -> list[Any]:
@@ -106,7 +106,14 @@ class Database:
             return 0
         in_file = "SELECT count(*) FROM sqlite_master WHERE name = 'ldai_store'"
         found = self.rows(in_file if self.target.is_file else "SELECT to_regclass('ldai_store')")[0][0]
-        return int(self.rows("SELECT version FROM ldai_store")[0][0]) if found else 0
+        return self._setting("version", int) if found else 0
+
+    def _setting(self, column: str, read: Callable[[Any], T]) -> T:
+        rows = self.rows(f"SELECT {column} FROM ldai_store")
+        try:
+            return read(rows[0][0])
+        except (IndexError, TypeError, ValueError):
+            raise StoreError(f"{self.target.name}: its table ldai_store is damaged. Name another store.") from None
 
     def _migrate(self) -> None:
         if self.target.is_file:

@@ -1,11 +1,10 @@
 """SQLAlchemy's engines for the two databases, and the little in which their SQL differs."""
 
-import importlib
 import sqlite3
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Engine, StaticPool, Table, create_engine, text
+from sqlalchemy import Connection, Engine, StaticPool, create_engine, text
 
 from ldai.core.extras import load_extra
 from ldai.store.target import Target
@@ -15,10 +14,7 @@ _SERVER_DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 30_000, "keepalive
 
 
 def on_file(file: sqlite3.Connection) -> Engine:
-    engine = create_engine("sqlite://", creator=lambda: file, poolclass=StaticPool, hide_parameters=True)
-    # One statement for a batch gives up the interpreter's lock once. Row by row, each would wait for it again.
-    engine.dialect.use_insertmanyvalues_wo_returning = True
-    return engine
+    return create_engine("sqlite://", creator=lambda: file, poolclass=StaticPool, hide_parameters=True)
 
 
 def on_server(target: Target) -> Engine:
@@ -43,6 +39,6 @@ def is_server(connection: Connection) -> bool:
     return connection.dialect.name == "postgresql"
 
 
-def upsert(connection: Connection, table: Table) -> Any:
-    """An insert that takes ON CONFLICT. Both dialects have one, with the same methods."""
-    return importlib.import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
+def placeholders(connection: Connection, count: int) -> str:
+    """A list of values in brackets, as the driver wants them marked."""
+    return f"({', '.join(['%s' if is_server(connection) else '?'] * count)})"

@@ -1,5 +1,6 @@
 """Runs with what belongs to them: their shadows, judges, replays and scores."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple, get_args
@@ -15,6 +16,8 @@ STATUSES = (*FATES, "abandoned", "pending")
 _GENERATIONS = 3
 _STANDS_ALONE = """(r.parent_id IS NULL OR r.kind = 'replay'
     OR (SELECT 1 FROM ldai_runs p WHERE p.id = r.parent_id) IS NULL)"""
+_NAMES_MODEL = """(lower(r.body) LIKE {}
+    OR r.variation_id IN (SELECT id FROM ldai_variations WHERE lower(body) LIKE {}))"""
 
 
 class Family(NamedTuple):
@@ -38,7 +41,11 @@ class Filter(NamedTuple):
         for name, value, known in (("kind", self.kind, get_args(Kind)), ("status", self.status, STATUSES)):
             if value not in (None, *known):
                 raise InputError(f'There is no {name} "{value}" (known: {", ".join(known)}).')
-        return Where().runs(self.task_type, self.kind, self.status, self.since)
+        where = Where().runs(self.task_type, self.kind, self.status, self.since)
+        # The database rules out most runs by their text, many times faster than `keeps` can.
+        for text in filter(None, (self.trace_id, *self.tags, *self.tags.values())):
+            where.add("r.body LIKE {}", _mention(text))
+        return where.add(_NAMES_MODEL, *[_mention(self.model).lower()] * 2) if self.model else where
 
     def keeps(self, run: Run) -> bool:
         return (
@@ -46,6 +53,11 @@ class Filter(NamedTuple):
             and self.tags.items() <= run.tags.items()
             and (self.model is None or any(self.model.lower() in name.lower() for name in models_of(run)))
         )
+
+
+def _mention(text: str) -> str:
+    """A LIKE pattern that fits all JSON which holds this text, however it is escaped."""
+    return "%" + re.sub(r"[^A-Za-z0-9./:-]+", "%", text[:100]) + "%"
 
 
 def models_of(run: Run) -> list[str]:

@@ -93,7 +93,7 @@ class Reader:
     def run(self, due_at: float | None, variation_id: str | None, body: str) -> Run:
         try:
             run = read_run(from_json(body), *(self._variation(variation_id) if variation_id else (NO_BASE, None)))
-        except (ValueError, LookupError, TypeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
             cause = str(error) if "Upgrade ldai" in str(error) else "A stored run is damaged."
             raise StoreError(f"{self._database.target.name}: {cause}") from None
         return run._replace(status="lost") if due_at is not None and due_at < time.time() else run

@@ -1,5 +1,6 @@
 """Takes runs from the request path, and stores them behind it."""
 
+import importlib.util
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +11,9 @@ from ldai.background import lifecycle
 from ldai.background.batcher import Batcher
 from ldai.background.lifecycle import DEFAULT_TIMEOUT, Deadline
 from ldai.core.errors import LdaiError
+from ldai.core.extras import load_extra
 from ldai.core.log import logger
+from ldai.core.redaction import default_redactor
 from ldai.core.run import Run, Score
 from ldai.store.connection import BusyError, Database, UnreachableError
 from ldai.store.target import Location, Target, find_target
@@ -124,9 +127,15 @@ _recorders: dict[Target, Recorder] = {}
 
 
 def recorder_for(target: Location = True) -> Recorder:
-    """This process's recorder for a path, a PostgreSQL URL or the default store. It opens nothing until it has work."""
+    """This process's recorder for a path, a PostgreSQL URL or the default store. It opens nothing until it has work.
+
+    A mistake in the settings raises here, at the start, since it would cost every run.
+    """
     found = find_target(target)
     if (recorder := _recorders.get(found)) is None:
+        default_redactor()
+        if not found.is_file and not importlib.util.find_spec("psycopg"):
+            load_extra("psycopg", "postgres")
         recorder = _recorders.setdefault(found, Recorder(found))
         lifecycle.register(recorder)
     return recorder

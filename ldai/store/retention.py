@@ -1,7 +1,7 @@
 """Deletes runs, by age or by whose they are, with their shadows, judges, replays and scores."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -19,18 +19,28 @@ class Deleted(NamedTuple):
     scores: int = 0
 
 
-def prune(store: Store, before: float, *, dry_run: bool = False) -> Deleted:
+Progress = Callable[[Deleted], object] | None
+"""Called after each batch, with the totals so far."""
+
+
+def prune(store: Store, before: float, *, dry_run: bool = False, progress: Progress = None) -> Deleted:
     """Delete the runs that started before an epoch time."""
     if not store.readable():
         return Deleted()
-    deleted = _delete(store, Where().add("r.started_at < {}", before), dry_run)
+    deleted = _delete(store, Where().add("r.started_at < {}", before), dry_run, progress)
     if not dry_run:
         patiently(partial(_sweep, store, before, before))
     return deleted
 
 
 def forget(
-    store: Store, key: str | None, kind: str = "user", conversation: str | None = None, *, dry_run: bool = False
+    store: Store,
+    key: str | None,
+    kind: str = "user",
+    conversation: str | None = None,
+    *,
+    dry_run: bool = False,
+    progress: Progress = None,
 ) -> Deleted:
     """Delete the runs of one context, alone or in a multi-context, or else those of one conversation."""
     if bool(key) == bool(conversation):
@@ -39,7 +49,7 @@ def forget(
         return Deleted()
     secret = patiently(lambda: store.database.key(create=False)) or b""
     name = context_identity(kind, key, secret) if key else conversation_identity(conversation or "", secret)
-    deleted = _delete(store, Where().add("r.identities LIKE {}", f"%{name}%"), dry_run)
+    deleted = _delete(store, Where().add("r.identities LIKE {}", f"%{name}%"), dry_run, progress)
     if not dry_run:
         patiently(partial(_sweep, store, None, time.time() if deleted.runs else 0))
     return deleted
@@ -52,7 +62,7 @@ def compact(store: Store) -> None:
         patiently(partial(_empty_log, store))
 
 
-def _delete(store: Store, where: Where, dry_run: bool) -> Deleted:
+def _delete(store: Store, where: Where, dry_run: bool, progress: Progress) -> Deleted:
     # Each batch is its own transaction, so that writers get their turn.
     runs = scores = 0
     counted: set[str] = set()
@@ -62,6 +72,8 @@ def _delete(store: Store, where: Where, dry_run: bool) -> Deleted:
         for ids in reversed(list(_with_descendants(store, roots, counted if dry_run else set()))):
             gone = _count(store, ids) if dry_run else patiently(partial(_delete_batch, store, ids))
             runs, scores = runs + gone.runs, scores + gone.scores
+        if progress:
+            progress(Deleted(runs, scores))
     return Deleted(runs, scores)
 
 

@@ -4,7 +4,7 @@ import math
 import re
 import time
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ldai.core.context import Context
 from ldai.core.ids import digest
@@ -28,8 +28,29 @@ _REMEMBERED = 4096
 
 
 class RunRow(NamedTuple):
-    columns: dict[str, Any]
+    """The columns of `ldai_runs`, and then what the run adds to the totals of spend."""
+
+    id: str
+    kind: str
+    task_type: str
+    status: str
+    stage: int
+    started_at: float
+    due_at: float | None
+    parent_id: str | None
+    variation_id: str | None
+    identities: str | None
+    body: str
     calls: list[Call]
+
+
+class ScoreRow(NamedTuple):
+    run_id: str
+    source: str
+    name: str
+    value: float
+    reasoning: str
+    created_at: float
 
 
 class Batch(NamedTuple):
@@ -37,7 +58,7 @@ class Batch(NamedTuple):
 
     runs: dict[str, RunRow]
     variations: dict[str, str]
-    scores: dict[tuple[str, str, str], dict[str, Any]]
+    scores: dict[tuple[str, str, str], ScoreRow]
 
 
 def context_identity(kind: str, name: str, key: bytes) -> str:
@@ -60,7 +81,8 @@ class RowMaker:
         if isinstance(item, Score):
             self._add_score(batch, item, redactor)
             return
-        if private := private_values(item):
+        # A judge is shown the run that it scores, and may not have that run's context.
+        if private := private_values(item) or self._private.get(item.parent_id or "", ()):
             self._remember(private, item.id, item.parent_id)
         self._add_run(batch, item, key, redactor, private, item.started_at)
         for shadow in item.pending_shadows():
@@ -76,7 +98,7 @@ class RowMaker:
     ) -> None:
         status, run_id = run.status, label(run.id)
         stage = PENDING if status == "pending" else NEVER_RAN if not run.steps and status in _NEVER_RAN else ENDED
-        if (earlier := batch.runs.get(run_id)) and earlier.columns["stage"] >= stage:
+        if (earlier := batch.runs.get(run_id)) and earlier.stage >= stage:
             return
         identities = _identities(run.context, key) if run.context else ""
         if conversation := run.conversation_id:
@@ -89,33 +111,28 @@ class RowMaker:
             run._replace(steps=steps, fingerprints=hashes, conversation_id=conversation, context=None, private=private)
         )
         variation_id, variation, base = _stored(run.variation) if run.variation else (None, "", NO_BASE)
-        columns = {
-            "id": run_id,
-            "kind": label(run.kind),
-            "task_type": label(run.task_type),
-            "status": label(status),
-            "stage": stage,
-            "started_at": _finite(run.started_at),
-            "due_at": waits_from + _overdue_after(run) if stage == PENDING else None,
-            "parent_id": run.parent_id and label(run.parent_id),
-            "variation_id": variation_id,
-            "identities": identities or None,
-            "body": to_json(run_data(run, base)),
-        }
-        batch.runs[run_id] = RunRow(columns, calls_of(run))
+        batch.runs[run_id] = RunRow(
+            run_id,
+            label(run.kind),
+            label(run.task_type),
+            label(status),
+            stage,
+            _finite(run.started_at),
+            waits_from + _overdue_after(run) if stage == PENDING else None,
+            run.parent_id and label(run.parent_id),
+            variation_id,
+            identities or None,
+            to_json(run_data(run, base)),
+            calls_of(run),
+        )
         if variation_id:
             batch.variations[variation_id] = variation
 
     def _add_score(self, batch: Batch, score: Score, redactor: Redactor) -> None:
         run_id, source, name = map(label, score[:3])
-        batch.scores[run_id, source, name] = {
-            "run_id": run_id,
-            "source": source,
-            "name": name,
-            "value": _finite(score.value),
-            "reasoning": to_json(redactor.text(score.reasoning, self._private.get(score.run_id, ()))),
-            "created_at": _finite(score.created_at) or time.time(),
-        }
+        reasoning = to_json(redactor.text(score.reasoning, self._private.get(score.run_id, ())))
+        created_at = _finite(score.created_at) or time.time()
+        batch.scores[run_id, source, name] = ScoreRow(run_id, source, name, _finite(score.value), reasoning, created_at)
 
 
 def _overdue_after(shadow: Run) -> float:

@@ -1,6 +1,7 @@
 """What the stored runs cost: the running totals that are kept with them, and sums over those."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from ldai.core.messages import Usage
@@ -10,7 +11,7 @@ from ldai.store.connection import Database
 from ldai.store.labels import label
 
 By = Literal["model", "task", "config"]
-Call = tuple[tuple[int, str, str, str, str, str], tuple[float, ...]]
+Call = tuple[tuple[int, *tuple[str, ...]], tuple[float, ...]]
 """The minute and the GROUPS of one model call, and its FIGURES."""
 
 GROUPS = ("kind", "task_type", "variation", "model", "answered_by")
@@ -55,21 +56,25 @@ def calls_of(run: Run) -> list[Call]:
                 raise ValueError("a time or a token count is out of range")
             names = (run.kind, run.task_type, request.variation_key, request.model, response.model if response else "")
             figures = (1, bool(usage), bool(usage) and cost is not None, *(usage or _NO_USAGE), cost or 0.0)
-            calls.append(((minute, *map(label, names)), figures))  # type: ignore[arg-type]
+            calls.append(((minute, *_labels(names)), figures))
     return calls
 
 
-def totals(calls: Iterable[Call], sign: int = 1) -> list[dict[str, object]]:
+@lru_cache(maxsize=1024)
+def _labels(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(label, names))
+
+
+def totals(calls: Iterable[Call], sign: int = 1) -> list[tuple[object, ...]]:
     """The rows to add to the running totals, in one order for every writer, so that no two deadlock."""
-    by_minute: dict[tuple[int, str, str, str, str, str], list[tuple[float, ...]]] = {}
+    by_minute: dict[tuple[int, *tuple[str, ...]], list[tuple[float, ...]]] = {}
     for group, figures in calls:
         by_minute.setdefault(group, []).append(figures)
     sums: dict[tuple[object, ...], list[list[float]]] = {}
     for (minute, *names), listed in by_minute.items():
         for span in (MINUTE, HOUR):
             sums.setdefault((span, minute - minute % span, *names), []).append(_sum(listed))
-    columns = ("span", "start", *GROUPS, *FIGURES)
-    return [dict(zip(columns, (*key, *(sign * n for n in _sum(sums[key]))), strict=True)) for key in sorted(sums)]
+    return [(*key, *(sign * figure for figure in _sum(sums[key]))) for key in sorted(sums)]
 
 
 def _sum(rows: Iterable[Iterable[float]]) -> list[float]:

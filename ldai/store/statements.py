@@ -2,40 +2,47 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, delete, select, text
+from sqlalchemy import Connection, Table, delete, select, text
 
 from ldai.store import schema
 from ldai.store.connection import BusyError
-from ldai.store.engine import is_server, upsert
-from ldai.store.rows import PENDING, Batch
+from ldai.store.engine import is_server, placeholders
+from ldai.store.rows import PENDING, Batch, RunRow, ScoreRow
 from ldai.store.schema import documents, runs, scores, variations
-from ldai.store.spend import FIGURES, Call, totals
+from ldai.store.spend import FIGURES, GROUPS, Call, totals
 
-_OUTCOME = ("status", "stage", "due_at", "variation_id", "body")
-_IDS = bindparam("ids", expanding=True)  # type: ignore[var-annotated]
-_SETTLED = select(runs.c.id, runs.c.stage).where(runs.c.id.in_(_IDS), runs.c.stage > PENDING)
-_IS_LATER = text(f"ldai_runs.stage = {PENDING} OR ldai_runs.stage < excluded.stage")
+_ROWS_AT_ONCE = 1000
+_RUN_COLUMNS = RunRow._fields[:-1]
+
+
+def _taking(*columns: str) -> str:
+    return "DO UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in columns)
+
+
+_IF_LATER = (
+    f"(id) {_taking('status', 'stage', 'due_at', 'variation_id', 'body')} "
+    f"WHERE ldai_runs.stage = {PENDING} OR ldai_runs.stage < excluded.stage"
+)
+_NEWEST_SCORE = f"(run_id, source, name) {_taking('value', 'reasoning', 'created_at')}"
+_NEWEST_DOCUMENT = f"(namespace, name) {_taking('body', 'written_at')}"
+_ADDING = f"(span, start, {', '.join(GROUPS)}) DO UPDATE SET " + ", ".join(
+    f"{name} = ldai_spend.{name} + excluded.{name}" for name in FIGURES
+)
 
 
 def write(connection: Connection, batch: Batch) -> int:
     """Write a batch, and give the number of runs in it that were new or came to a later stage."""
-    if batch.variations:
-        listed = [{"id": name, "body": body} for name, body in sorted(batch.variations.items())]
-        connection.execute(upsert(connection, variations).on_conflict_do_nothing(), listed)
-    settled = dict(connection.execute(_SETTLED, {"ids": list(batch.runs)}).all()) if batch.runs else {}
-    new = [row for name, row in batch.runs.items() if row.columns["stage"] > settled.get(name, -1)]
-    if new:
-        # Shadows are the rows that two workers write, so they are locked in one order.
-        new.sort(key=lambda row: row.columns["id"] if row.columns["kind"] == "shadow" else "")
-        insert = upsert(connection, runs)
-        changes = {name: insert.excluded[name] for name in _OUTCOME}
-        insert = insert.on_conflict_do_update(index_elements=["id"], set_=changes, where=_IS_LATER).inline()
-        columns = [row.columns for row in new]
-        if connection.execute(insert, columns, execution_options={"preserve_rowcount": True}).rowcount != len(new):
-            raise BusyError("Another worker stored one of these runs just now.")
-    _replace(connection, scores, [batch.scores[name] for name in sorted(batch.scores)])
+    _insert(connection, variations, ("id", "body"), sorted(batch.variations.items()), "DO NOTHING")
+    settled = _settled(connection, tuple(batch.runs))
+    new = [row for row in batch.runs.values() if row.stage > settled.get(row.id, -1)]
+    # Shadows are the rows that two workers write, so they are locked in one order.
+    new.sort(key=lambda row: row.id if row.kind == "shadow" else "")
+    if _insert(connection, runs, _RUN_COLUMNS, [row[:-1] for row in new], _IF_LATER) != len(new):
+        raise BusyError("Another worker stored one of these runs just now.")
+    _insert(connection, scores, ScoreRow._fields, sorted(batch.scores.values()), _NEWEST_SCORE)
     _add_spend(connection, [call for row in new for call in row.calls], 1)
     return len(new)
 
@@ -44,9 +51,7 @@ def write_document(connection: Connection, namespace: str, name: str, body: str 
     if body is None:
         connection.execute(delete(documents).filter_by(namespace=namespace, name=name))
     else:
-        _replace(
-            connection, documents, [{"namespace": namespace, "name": name, "body": body, "written_at": time.time()}]
-        )
+        _insert(connection, documents, documents.c.keys(), [(namespace, name, body, time.time())], _NEWEST_DOCUMENT)
 
 
 def delete_runs(connection: Connection, ids: Sequence[str]) -> tuple[Sequence[Any], int]:
@@ -74,15 +79,32 @@ def sweep(connection: Connection, scores_before: float | None, cache_before: flo
         connection.execute(delete(scores).where(scores.c.created_at < scores_before, ~has_run))
 
 
-def _replace(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        insert = upsert(connection, table)
-        changes = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-        connection.execute(insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes), rows)
+def _settled(connection: Connection, ids: tuple[str, ...]) -> dict[str, int]:
+    """The stage of each of these runs that is stored and is not pending."""
+    stages: dict[str, int] = {}
+    for at in range(0, len(ids), _ROWS_AT_ONCE):
+        some = ids[at : at + _ROWS_AT_ONCE]
+        sql = f"SELECT id, stage FROM ldai_runs WHERE id IN {placeholders(connection, len(some))} AND stage > {PENDING}"
+        stages.update((run_id, stage) for run_id, stage in connection.exec_driver_sql(sql, some))
+    return stages
+
+
+def _insert(
+    connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[Sequence[Any]], on_conflict: str
+) -> int:
+    """Insert many rows with one statement, and give the number that were written.
+
+    The toolkit would send an upsert row by row. The driver gives up the interpreter's lock for each, and beside a busy
+    thread waits milliseconds to get it back, with the store locked.
+    """
+    written, one = 0, placeholders(connection, len(columns))
+    for at in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[at : at + _ROWS_AT_ONCE]
+        values = ", ".join([one] * len(some))
+        sql = f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES {values} ON CONFLICT {on_conflict}"
+        written += connection.exec_driver_sql(sql, tuple(chain.from_iterable(some))).rowcount
+    return written
 
 
 def _add_spend(connection: Connection, calls: Iterable[Call], sign: int) -> None:
-    if rows := totals(calls, sign):
-        insert = upsert(connection, schema.spend)
-        sums = {name: schema.spend.c[name] + insert.excluded[name] for name in FIGURES}
-        connection.execute(insert.on_conflict_do_update(index_elements=schema.spend.primary_key, set_=sums), rows)
+    _insert(connection, schema.spend, ("span", "start", *GROUPS, *FIGURES), totals(calls, sign), _ADDING)

@@ -69,6 +69,15 @@ def test_traces_filters(cli, filled):
         assert (code, words in err) == (2, True)
 
 
+def test_a_tag_trace_or_model_is_found_whatever_characters_it_has(cli, target):  # noqa: F811
+    odd = 'É "50%"_\\\n'
+    own = served(id="own", using=variation(model=odd), tags={odd: odd}, trace_id=odd)
+    with Store(target) as store:
+        store.write([own, own._replace(id="recorded", variation=None), served(odd, tags={odd: ""})])
+    for wanted in (("--tag", f"{odd}={odd}"), ("--trace", odd), ("--model", odd.lower())):
+        assert {run["id"] for run in printed(cli, "traces", *wanted, "--db", target)["runs"]} == {"own", "recorded"}
+
+
 def test_inspect_shows_the_tree_of_steps(cli, filled):
     out = cli("inspect", "a-").out
     assert "├─ 1. model gpt-4o  at 0.0 ms · took 250 ms · 1,000 in, 100 out · $0.0035 · tool_use" in out

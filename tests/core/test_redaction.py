@@ -111,8 +111,12 @@ def test_json_keeps_its_counts_and_loses_its_secrets():
         "a@b.co": 1,
     }
     assert Redactor().value(value) == {
-        "max_tokens": 512, "input_tokens": 12345678, "token": "the", "db_password": "[REDACTED:password]",
-        "note": ["[REDACTED:openai_api_key]"], "[REDACTED:email]": 1,
+        "max_tokens": 512,
+        "input_tokens": 12345678,
+        "token": "the",
+        "db_password": "[REDACTED:password]",
+        "note": ["[REDACTED:openai_api_key]"],
+        "[REDACTED:email]": 1,
     }
     assert Redactor(allowlist_keys=["owner"]).value({"owner": "a@b.co"}) == {"owner": "a@b.co"}
     assert len(Redactor().value({"a@b.co": 1, "c@d.co": 2})) == 2

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from ldai.background.lifecycle import Deadline
+from ldai.core.errors import InputError, MissingExtraError
 from ldai.core.messages import Usage
 from ldai.core.run import Score
 from ldai.store.database import Store
@@ -83,7 +84,7 @@ def test_a_file_that_stays_locked_is_given_up_at_shutdown_and_counted(tmp_path, 
     with closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN IMMEDIATE")
         (recorder := recorder_for(path)).add(served())
-        assert recorder.close(Deadline(3))
+        assert recorder.close(Deadline(2))
     assert recorder.dropped == 1
     assert "locked by another process" in caplog.text
 
@@ -133,21 +134,26 @@ def test_a_full_disk_is_logged_once_and_counted_and_writing_resumes(tmp_path):
     assert (out, len(err.splitlines()), count(tmp_path / "runs.db")) == ("2", 1, 2)
 
 
-def test_after_kill_9_the_file_opens_with_all_that_was_committed(tmp_path):
+def test_after_kill_9_in_the_middle_of_a_write_the_store_has_all_that_was_committed(store, target):
     script = """
-        while True:
-            for _ in range(100): recorder.add(note())
-            recorder.flush()
-            for _ in range(400): recorder.add(note(text="word " * 999))
-            print(flush=True)
+        from ldai.store import statements
+        for _ in range(100): recorder.add(note())
+        assert recorder.flush()
+        def hang(*_):
+            print(flush=True); sys.stdin.read()
+        statements._add_spend = hang
+        # With so small a cache, the rows of the open transaction are already in the files.
+        if recorder._database.target.is_file: recorder._database.rows("PRAGMA cache_size=5")
+        for _ in range(100): recorder.add(note(text="word " * 999))
+        recorder.flush(60)
     """
-    with start(script, path := tmp_path / "runs.db") as child:
-        child.stdout.readline()
-        child.stdout.readline()
+    with start(script, target) as child:
+        assert child.stdout.readline() == "\n"
         os.kill(child.pid, signal.SIGKILL)
-    with Store(path) as store:
+    if store.database.target.is_file:
         assert store.database.rows("PRAGMA integrity_check") == [("ok",)]
-        assert store.spend()[0].calls == count(path) >= 600
+    store.write([served()])
+    assert store.spend()[0].calls == count(target) == 101
 
 
 def test_a_script_that_just_ends_has_its_runs_stored_and_never_loads_the_toolkit_itself(tmp_path):
@@ -207,3 +213,12 @@ def test_workers_that_start_together_migrate_once_and_lose_nothing_while_one_rea
     assert len(store.database.rows("SELECT * FROM ldai_store")) == 1
     assert [run.status for _, run in store.shadow_pairs()] == ["completed"] * 20
     assert sum(row.calls for row in store.spend()) == count(target) == 100
+
+
+def test_settings_that_would_cost_every_run_are_refused_at_the_start(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    with pytest.raises(MissingExtraError, match=r"\[postgres\]"):
+        recorder_for("postgresql://127.0.0.1:1/never")
+    monkeypatch.setenv("LDAI_REDACT_PATTERNS", str(tmp_path / "typo.yaml"))
+    with pytest.raises(InputError, match="typo.yaml"):
+        recorder_for(tmp_path / "runs.db")

@@ -1,6 +1,8 @@
 import time
 from pathlib import Path
 
+import pytest
+
 from ldai.core.context import Context
 from ldai.core.run import Score
 from ldai.store.database import Store
@@ -9,7 +11,7 @@ from tests.support.stored_runs import everything, finished, served, shadow, user
 
 
 def family(text, **fields):
-    """A primary, its shadow, a judge of that shadow and a replay, with two scores. Only the first two have a context."""
+    """A primary, its shadow, a judge of that shadow and a replay, with two scores."""
     primary = served(text, text, shadows=(shadow(),), **fields)
     candidate = finished(primary, text)
     judge = served(text, kind="judge", parent_id=candidate.id, context=user("judge"))
@@ -52,6 +54,18 @@ def test_prune_removes_old_runs_with_their_spend_scores_and_variations(store):
     assert "gone" not in everything(store)
     assert [run.variation.key for run in store.runs()] == ["large"]
     assert [(row.calls, round(row.cost, 9)) for row in store.spend()] == [(1, 0.0035)]
+
+
+def test_an_interrupted_prune_keeps_its_totals_right_and_a_second_one_finishes(store):
+    def interrupt(deleted):
+        assert deleted == Deleted(runs=250)
+        raise KeyboardInterrupt
+
+    store.write([served(at=1000) for _ in range(300)])
+    with pytest.raises(KeyboardInterrupt):
+        prune(store, 2000, progress=interrupt)
+    assert store.spend()[0].calls == len(list(store.runs())) == 50
+    assert (prune(store, 2000), store.spend()) == (Deleted(runs=50), [])
 
 
 def test_compacting_gives_the_space_back(tmp_path):

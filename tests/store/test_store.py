@@ -4,6 +4,7 @@ import time
 from contextlib import closing
 
 import pytest
+from sqlalchemy import event
 
 from ldai.core.errors import InputError, StoreError
 from ldai.core.messages import Tool, Usage
@@ -114,6 +115,13 @@ def test_no_key_private_value_or_context_key_reaches_a_row(store):
     assert not [secret for secret in (KEY, "Quill", "quill", "customer-77", "chat-88") if secret in text]
 
 
+def test_a_judge_without_a_context_loses_the_private_values_of_the_run_that_it_scores(store):
+    run = served("I am Zed Quill", private=("Zed Quill",))
+    store.write([run])
+    store.write([served("Zed Quill said", kind="judge", parent_id=run.id)])
+    assert "Quill" not in everything(store)
+
+
 def test_a_run_that_is_not_captured_keeps_only_fingerprints_of_its_prompts(store):
     run = agent(result="tool-text")._replace(captured=False, error="bad: Where is it?", error_type="BadRequestError")
     request = run.steps[0].request._replace(tools=(Tool("f", "tool-text"),), parameters={"user": "Ada", "n": 1})
@@ -189,6 +197,27 @@ def test_reading_makes_no_store_and_says_how_to_get_one(tmp_path):
     with pytest.raises(StoreError, match=r"no store at .*typo.db yet.*store=True"):
         Store(tmp_path / "typo.db").runs()
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "damage", ["DELETE FROM ldai_store", "DELETE FROM ldai_variations", "UPDATE ldai_runs SET body = '[1'"]
+)
+def test_damaged_rows_give_a_clear_error(tmp_path, cli, damage):
+    with Store(tmp_path / "runs.db") as store:
+        store.write([served()])
+        store.database.rows(damage)
+    code, _, err = cli("traces", "--db", store.name)
+    assert (code, store.name in err, "is damaged" in err) == (2, True, True)
+
+
+def test_a_batch_takes_a_few_statements_however_many_runs_it_has(store):
+    store.write([])
+    with store.database.transaction() as db:
+        statements = []
+        event.listen(db.engine, "before_cursor_execute", lambda *args: statements.append(args[-1]))
+    assert store.write([served(shadows=(shadow(), shadow(name="s2"))) for _ in range(400)]) == 1200
+    assert len(statements) < 10
+    assert not any(statements), "none may be sent row by row"
 
 
 def test_an_older_schema_is_upgraded_and_a_newer_one_refused(store, target, monkeypatch):

@@ -1,0 +1,82 @@
+"""Stores that version 1 wrote. The samples never change: a new version adds its own beside them."""
+
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from sqlalchemy import inspect
+
+from ldai.core.messages import Message, ToolCall, Usage
+from ldai.core.run import Score
+from ldai.store import connection
+from ldai.store.database import Store
+from ldai.store.retention import Deleted, forget
+from tests.support.stored_runs import agent, served, user
+
+SAMPLES = Path(__file__).parent / "samples"
+AT = 1_767_225_600.0
+
+
+@pytest.fixture
+def old(target):
+    with Store(target) as store:
+        is_file = store.database.target.is_file
+        script = "".join(
+            (SAMPLES / f"schema_1.{part}.sql").read_text() for part in ("sqlite" if is_file else "postgresql", "rows")
+        )
+        if is_file:
+            import sqlite3
+
+            with closing(sqlite3.connect(target)) as file:
+                file.executescript(script)
+        else:
+            import psycopg
+
+            with psycopg.connect(target) as server:
+                server.execute(script)
+        yield store
+
+
+def shape(store):
+    assert store.exists()
+    with store.database.transaction() as db:
+        tables = inspect(db)
+        return {
+            name: (
+                [(column["name"], str(column["type"]), column["nullable"]) for column in tables.get_columns(name)],
+                tables.get_pk_constraint(name)["constrained_columns"],
+                sorted((index["name"], index["column_names"]) for index in tables.get_indexes(name)),
+            )
+            for name in tables.get_table_names()
+        }
+
+
+def test_a_store_of_version_1_reads_as_it_was_written(old):
+    [(primary, failed), (_, lost)] = sorted(old.shadow_pairs(), key=lambda pair: pair[1].status)
+    assert (primary.id, primary.task_type, primary.started_at, primary.tags) == ("p-1", "support", AT, {"env": "dev"})
+    assert (primary.input.content, primary.output, primary.redacted) == ("I am [REDACTED:email]", "On its way.", True)
+    assert (primary.usage, primary.steps[0].cost) == (Usage(1000, 100, 900), pytest.approx(0.002375))
+    assert primary.variation.request(primary.variation.render(primary.input)) == primary.steps[0].request
+    assert (failed.status, failed.error, failed.shadow.shadow_request_id) == ("failed", "boom", "s1")
+    assert (lost.status, lost.variation.model) == ("lost", "gpt-4o-mini")
+    call, run = ToolCall("lookup", {"order": "42"}, "call_0"), old.get("a-")
+    assert [(step.call, step.result) for step in run.tool_steps] == [(call, "shipped 0")]
+    assert run.steps[-1].request.messages[-2] == Message("assistant", "", (call,))
+    assert list(old.scores()) == [Score("p-1", "judge", "tone", 0.8, "Polite.", AT)]
+    assert [(row.share, row.calls) for row in old.spend()] == [("served", 3), ("shadow", 1)]
+    assert dict(old.documents("notes")) == {"a": {"n": 1}}
+
+
+def test_new_runs_pair_with_those_of_version_1_and_its_contexts_can_be_forgotten(old):
+    old.write([agent(turns=1)._replace(id="new"), served(context=user("ada"))])
+    assert old.get("new").fingerprints == old.get("a-1").fingerprints
+    assert old.get("new").variation.fingerprint == old.get("a-1").variation.fingerprint
+    assert forget(old, "ada") == Deleted(runs=4, scores=1)
+
+
+def test_an_upgraded_store_has_the_tables_of_a_new_one(old, request, tmp_path):
+    is_file = old.database.target.is_file
+    with Store(tmp_path / "new.db" if is_file else request.getfixturevalue("postgres").new_database()) as new:
+        new.write([])
+        assert shape(old) == shape(new)
+    assert (SAMPLES / f"schema_{connection.SCHEMA_VERSION}.rows.sql").exists()
