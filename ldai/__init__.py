@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 _HOMES = {
     "background.lifecycle": "flush shutdown",
     "client.asynchronous": "AsyncClient AsyncConfig",
-    "client.default": "run_judge run_shadow",
-    "client.results": "Chunk Done GraphResult Outcome Result Stats",
+    "client.worker": "run_judge run_shadow",
+    "client.results": "Done GraphResult Leftovers NodeDone Outcome Result Stats",
+    "engine.chunks": "Chunk",
+    "engine.routing": "Handler",
     "client.synchronous": "Client Config",
     "compare.alignment": "tool_arg_delta trajectory_distance",
     "compare.api": "diff report",
@@ -34,16 +36,17 @@ _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.s
 if TYPE_CHECKING:
     from ldai.background.lifecycle import flush as flush, shutdown as shutdown
     from ldai.client.asynchronous import AsyncClient as AsyncClient, AsyncConfig as AsyncConfig
-    from ldai.client.default import run_judge as run_judge, run_shadow as run_shadow
     from ldai.client.results import (
-        Chunk as Chunk,
         Done as Done,
         GraphResult as GraphResult,
+        Leftovers as Leftovers,
+        NodeDone as NodeDone,
         Outcome as Outcome,
         Result as Result,
         Stats as Stats,
     )
     from ldai.client.synchronous import Client as Client, Config as Config
+    from ldai.client.worker import run_judge as run_judge, run_shadow as run_shadow
     from ldai.compare.alignment import tool_arg_delta as tool_arg_delta, trajectory_distance as trajectory_distance
     from ldai.compare.api import diff as diff, report as report
     from ldai.core.errors import (
@@ -74,6 +77,8 @@ if TYPE_CHECKING:
     )
     from ldai.core.redaction import Redactor as Redactor, redact as redact, set_redactor as set_redactor
     from ldai.core.run import ModelStep as ModelStep, Run as Run, Score as Score, ToolStep as ToolStep
+    from ldai.engine.chunks import Chunk as Chunk
+    from ldai.engine.routing import Handler as Handler
     from ldai.recording.blocks import current_run as current_run, run as run
     from ldai.recording.session import Session as Session
     from ldai.recording.tools import tool as tool

@@ -20,7 +20,10 @@ from ldai.store.database import Store
 _CLASSIC_SDK = "launchdarkly-server-sdk-ai"
 _EXTRAS = {
     **{name: name for name in ("openai", "anthropic", "celery", "rq", "mcp")},
-    **{"pydantic-ai": "pydantic_ai", "postgres": "psycopg", "embeddings": "onnxruntime", "sign": "cryptography"},
+    "pydantic-ai": "pydantic_ai",
+    "postgres": "psycopg",
+    "embeddings": "onnxruntime",
+    "sign": "cryptography",
 }
 _OWN_HANDLER = "or pass a handler of your own"
 _MAX_SHOWN = 5

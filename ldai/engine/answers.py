@@ -44,7 +44,7 @@ def _usage(usage: Any) -> Usage:
 
 def read_calls(response: Response, step: int) -> Response:
     """The response with each tool call parsed and given an id."""
-    calls = []
+    calls: list[ToolCall] = []
     for given in response.tool_calls:
         call = given if isinstance(given, ToolCall) else read_tool_call(given)
         if not call.id or not isinstance(call.arguments, dict):

@@ -15,6 +15,7 @@ from typing import Any, Self
 
 from ldai.background.loops import LASTING_LOOP, Loop, Visit
 from ldai.core.errors import StepLimitError
+from ldai.core.graph import HANDOFF_PREFIX
 from ldai.core.messages import Message, Request, Response, ToolCall
 from ldai.core.run import ModelStep, Run, Status, Step, ToolStep
 from ldai.core.shadow import Shadow
@@ -23,7 +24,6 @@ from ldai.core.values import EMPTY
 from ldai.engine.answers import read_answer, read_calls, read_output
 from ldai.engine.routing import Route
 from ldai.engine.tools import Recording, Toolbox, ToolUse, prepare
-from ldai.telemetry.events import HANDOFF_PREFIX
 from ldai.telemetry.spans import RunSpans, Tracing
 
 _new = tuple.__new__
@@ -38,6 +38,7 @@ class Execution:
     shadows: tuple[Shadow, ...] = ()
     loop: Loop = LASTING_LOOP
     spans: RunSpans | None = None
+    parent_span: Any = None
     model_span: Any = None
     tool_uses: Sequence[ToolUse] = ()
     chunks: list[str] | None = None
@@ -49,6 +50,7 @@ class Execution:
     _asking = False
     _model_calls = 0
     output: Any = None
+    response = Response()
     run: Run
 
     def __init__(self, task: Task, request: Request, route: Route, tracing: Tracing) -> None:
@@ -59,7 +61,7 @@ class Execution:
     def began(self) -> None:
         """Called just before the first call to the handler, on the thread that makes it."""
 
-    def ended(self, run: Run) -> None:
+    def ended(self, run: Run, error: BaseException | None) -> None:
         """Called once."""
 
     def visit(self) -> Visit:
@@ -69,7 +71,7 @@ class Execution:
     def __enter__(self) -> Self:
         self._started_at = time()
         self._clock = self._step_clock = perf_counter()
-        self.spans = self._tracing.start_run(self.task)
+        self.spans = self._tracing.start_run(self.task, self.parent_span)
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
@@ -88,6 +90,7 @@ class Execution:
         """Get `request` ready for the next call to the model. False means that the run is over."""
         if self.tool_uses:
             self._take_tool_results()
+            self._forget_stream()
         if self._outcome:
             return False
         self._model_calls += 1
@@ -125,6 +128,7 @@ class Execution:
             self._first_token = perf_counter()
         if response.tool_calls:
             response = read_calls(response, self._model_calls)
+        self.response = response
         self._end_model_step(response)
         if response.tool_calls:
             self._plan_tools(response)
@@ -162,7 +166,11 @@ class Execution:
                 run = run._replace(trace_id=traceparent.split("-")[1])
             self.spans.end(run, self.output)
         self.run = run
-        self.ended(run)
+        self.ended(run, error)
+
+    def _forget_stream(self) -> None:
+        self.chunks = self._partial = self._first_token = None
+        self.reader_seconds = 0.0
 
     def _so_far(self) -> Response:
         response = self._partial or Response()
@@ -176,15 +184,11 @@ class Execution:
         started_at = self._started_at + (began - self._clock)
         step = _new(ModelStep, (self.request, response, started_at, waited_ms, error, first_token_ms, None))
         self._steps.append(step)
-        if self.request.stream or self.chunks or self._partial:
-            self.chunks = self._partial = self._first_token = None
-            self.reader_seconds = 0.0
         if self.spans:
             self.spans.end_model(self.model_span, step, kind)
 
     def _plan_tools(self, response: Response) -> None:
         task, calls = self.task, response.tool_calls
-        self._response = response
         self.output = response.text
         if task.graph_key and any(call.name.startswith(HANDOFF_PREFIX) for call in calls):
             calls = [call for call in calls if not call.name.startswith(HANDOFF_PREFIX)]
@@ -211,14 +215,14 @@ class Execution:
         task = self.task
         if task.kind == "primary":
             return bool(self.functions)
-        if task.shadow and task.kind == "shadow":
-            return task.shadow.tools == "replay" and bool(task.variation.tools or task.tool_results)
+        if task.shadow and task.kind == "shadow" and task.shadow.tools != "replay":
+            return False
         return task.kind != "judge" and task.max_steps > 1
 
     def _take_tool_results(self) -> None:
         if self._outcome:
             return
-        response, uses, self.tool_uses = self._response, self.tool_uses, ()
+        response, uses, self.tool_uses = self.response, self.tool_uses, ()
         calls: tuple[ToolCall, ...] = tuple(response.tool_calls)
         messages = [_new(Message, ("assistant", response.text, calls, "", "", False, response.native))]
         for use in uses:

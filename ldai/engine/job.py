@@ -85,7 +85,6 @@ class TaskJob:
 class _Background(Execution):
     job: TaskJob
     _visit: Visit | None = None
-    _error: BaseException | None = None
 
     def next_request(self) -> bool:
         if not self.job._unended:
@@ -123,13 +122,12 @@ class _Background(Execution):
         elif isinstance(error, LoopEnded):
             self.end("cancelled", LoopEnded(LOOP_ENDED))
         elif error is not None:
-            self._error = error
             self.end("failed", error)
         else:
             super().__exit__(None, None, None)
 
-    def ended(self, run: Run) -> None:
-        self.job.finish(run, self.output if run.status == "completed" else None, self._error)
+    def ended(self, run: Run, error: BaseException | None) -> None:
+        self.job.finish(run, self.output if run.status == "completed" else None, error)
 
 
 class GivenTask(TaskJob):

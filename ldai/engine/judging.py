@@ -46,6 +46,7 @@ def judge_task(judge: Variation, run: Run) -> Task:
         run.context,
         run.conversation_id,
         parent_id=run.id,
+        private=run.private,
     )
 
 

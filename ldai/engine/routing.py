@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ldai.core.errors import InputError, NoHandlerError
 from ldai.core.messages import Request, Response
 from ldai.core.variation import Variation
+from ldai.engine.marking import marked
 from ldai.providers.registry import Builtins
 
 Answer = str | Response | Iterable[str | Response] | AsyncIterable[str | Response]
@@ -28,23 +29,30 @@ def is_async(function: object) -> bool:
     )
 
 
-def _route(handler: Any) -> Route:
+def _route(handler: Any, recorder: object = None) -> Route:
     if is_async(handler):
-        return Route(None, handler)
-    return Route(handler, handler.call_async if hasattr(type(handler), "call_async") else None)
+        route = Route(None, handler)
+    else:
+        route = Route(handler, handler.call_async if hasattr(type(handler), "call_async") else None)
+    return Route(*(call and marked(call, recorder) for call in route)) if recorder else route
 
 
 class Router:
-    """Handlers by provider name, then `"*"`, then those of `parent`. With none given, the built-in providers."""
+    """Handlers by provider name, then `"*"`, then those of `parent`. With none given, the built-in providers.
 
-    def __init__(self, handlers: Handlers | None = None, parent: "Router | None" = None) -> None:
-        self._parent = parent
+    `recorder` is what stores the runs of these handlers, if anything does.
+    """
+
+    def __init__(
+        self, handlers: Handlers | None = None, parent: "Router | None" = None, recorder: object = None
+    ) -> None:
+        self._parent, self._recorder = parent, recorder
         self._builtins = Builtins() if handlers is None and parent is None else None
         named = handlers if isinstance(handlers, Mapping) else {} if handlers is None else {"*": handlers}
         for name, handler in named.items():
             if not callable(handler):
                 raise InputError(f'The handler for "{name}" must be a function, not {type(handler).__name__}.')
-        self._given = {name.lower(): _route(handler) for name, handler in named.items()}
+        self._given = {name.lower(): _route(handler, recorder) for name, handler in named.items()}
         self._found: dict[str, Route | None] = {}
 
     def find(self, provider: str) -> Route | None:
@@ -55,7 +63,7 @@ class Router:
             if route is None and self._parent:
                 route = self._parent.find(provider)
             if route is None and self._builtins and (builtin := self._builtins.get(provider)):
-                route = _route(builtin)
+                route = _route(builtin, self._recorder)
             self._found[provider] = route
             return route
 

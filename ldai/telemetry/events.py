@@ -7,13 +7,12 @@ from typing import Any, NamedTuple, Protocol
 from ldai.background.batcher import Batcher
 from ldai.background.lifecycle import Deadline
 from ldai.core.context import Context
+from ldai.core.graph import HANDOFF_PREFIX
 from ldai.core.messages import Usage
 from ldai.core.run import ModelStep, Run
 from ldai.core.shadow import ShadowLink
 from ldai.core.values import Json, JsonObject
 from ldai.core.variation import Variation
-
-HANDOFF_PREFIX = "__handoff_"
 
 _CAPACITY = 100_000
 _MAX_EVENTS_A_FLUSH = 5_000

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from opentelemetry import context as otel_context
-from opentelemetry import trace
+from opentelemetry import context as otel_context, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from ldai.core.context import Context
@@ -35,27 +34,27 @@ class Tracing:
     def tracer(self) -> trace.Tracer | None:
         if self._tracer is None:
             # The public getter reads the environment on each call while no provider is set: a tenth of an invoke.
-            provider = self._provider or getattr(trace, "_TRACER_PROVIDER", _NOT_TRACING)
+            provider: object = self._provider or getattr(trace, "_TRACER_PROVIDER", _NOT_TRACING)
             if provider is None or isinstance(provider, _NOT_TRACING):
                 return None
             self._tracer = (self._provider or trace.get_tracer_provider()).get_tracer("ldai")
         return self._tracer
 
-    def start_run(self, task: Task) -> "RunSpans | None":
+    def start_run(self, task: Task, parent: trace.Span | None) -> "RunSpans | None":
         tracer = self.tracer()
-        return None if tracer is None else RunSpans(tracer, task, self.capture_content)
+        return None if tracer is None else RunSpans(tracer, task, parent, self.capture_content)
 
     @contextmanager
-    def graph(self, key: str, variation_key: str, run_id: str, context: Context) -> Iterator[None]:
+    def graph(self, key: str, variation_key: str, run_id: str, context: Context) -> Iterator[trace.Span | None]:
+        """The span of a graph's run. It is not made current, since the block may yield to the reader of a stream."""
         if (tracer := self.tracer()) is None:
-            yield
+            yield None
             return
         attributes = _identity(key, variation_key, run_id, key, context)
         span = tracer.start_span("launchdarkly.graph", attributes=attributes)
         _mark_flag(span, key, context)
         try:
-            with trace.use_span(span, record_exception=False, set_status_on_exception=False):
-                yield
+            yield span
         except Exception as error:
             _fail(span, type(error).__name__)
             raise
@@ -66,7 +65,7 @@ class Tracing:
 class RunSpans:
     """The root span of one run, and those of its steps. None is current except inside `active`."""
 
-    def __init__(self, tracer: trace.Tracer, task: Task, capture_content: bool) -> None:
+    def __init__(self, tracer: trace.Tracer, task: Task, parent: trace.Span | None, capture_content: bool) -> None:
         self._tracer, self._capture = tracer, capture_content
         variation, link = task.variation, task.shadow
         self._model = _model(variation)
@@ -83,7 +82,7 @@ class RunSpans:
         # Background work outlives the request, so it has a trace of its own that links back.
         self._root = tracer.start_span(
             "invoke_agent",
-            context=otel_context.Context() if task.parent_id else None,
+            context=otel_context.Context() if task.parent_id else trace.set_span_in_context(parent) if parent else None,
             attributes=attributes,
             links=[trace.Link(target)] if (target := linked.get_span_context()).is_valid else None,
         )
