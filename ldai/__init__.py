@@ -24,6 +24,8 @@ _HOMES = {
     "core.messages": "Message Request Response Tool ToolCall Usage",
     "core.redaction": "Redactor redact set_redactor",
     "core.run": "ModelStep Run Score ToolStep",
+    "experiments.diagnose": "bisect diagnose diagnose_shadow",
+    "experiments.replay": "replay",
     "recording.blocks": "current_run run",
     "recording.session": "Session",
     "recording.tools": "tool",
@@ -79,6 +81,8 @@ if TYPE_CHECKING:
     from ldai.core.run import ModelStep as ModelStep, Run as Run, Score as Score, ToolStep as ToolStep
     from ldai.engine.chunks import Chunk as Chunk
     from ldai.engine.routing import Handler as Handler
+    from ldai.experiments.diagnose import bisect as bisect, diagnose as diagnose, diagnose_shadow as diagnose_shadow
+    from ldai.experiments.replay import replay as replay
     from ldai.recording.blocks import current_run as current_run, run as run
     from ldai.recording.session import Session as Session
     from ldai.recording.tools import tool as tool

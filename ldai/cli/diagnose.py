@@ -1,4 +1,4 @@
-"""`ldai diagnose-pr`, which is also `ldai gate-pr`."""
+"""`ldai diagnose-pr`, which is also `ldai gate-pr`, and `ldai verify-fix`."""
 
 import sys
 from typing import Annotated, Literal
@@ -6,13 +6,17 @@ from typing import Annotated, Literal
 import typer
 
 from ldai.cli import experiment as shared
-from ldai.cli.options import AsJson, Database
-from ldai.experiments.diagnose import Inquiry, diagnose
-from ldai.reports.bisect import render
+from ldai.cli.comparison_options import comparison_options, gathers
+from ldai.cli.options import AsJson
+from ldai.experiments import fix_check
+from ldai.experiments.diagnose import diagnose
+from ldai.experiments.options import Options
+from ldai.reports.bisect import render, render_fix_check
 from ldai.reports.colours import paint_for
-from ldai.reports.diagnosis import write_files
+from ldai.reports.diagnosis import write_files, write_json
 
 
+@shared.with_options
 def diagnose_pr(
     candidate_config: Annotated[str, typer.Option(metavar="CONFIG", help="A file, or FLAGS#CONFIG/VARIATION.")],
     baseline_config: Annotated[str | None, typer.Option(metavar="CONFIG", help="What is served today.")] = None,
@@ -22,7 +26,6 @@ def diagnose_pr(
     ] = None,
     traces: shared.Traces = None,
     candidate_traces: shared.CandidateTraces = None,
-    policy: shared.Policy = None,
     out: Annotated[str | None, typer.Option(metavar="FILE", help="Write the JSON report here.")] = None,
     pr_comment: Annotated[str | None, typer.Option(metavar="FILE", help="Write the Markdown comment here.")] = None,
     fail_on: Annotated[
@@ -31,33 +34,23 @@ def diagnose_pr(
             help="Exit 1 on reject (also hold, stop); on any affected trace (probe); or unless promoted (wait)."
         ),
     ] = "reject",
-    backend: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="recorded (default: no model is called), live, a provider or module:function."
-        ),
-    ] = None,
-    handler: shared.Handler = None,
-    base_url: shared.BaseUrl = None,
+    config: shared.TaskType = None,
     axis: shared.Axis = None,
-    judge: shared.Judge = None,
-    max_cost: shared.MaxCost = None,
     max_traces: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Use a sample. Replays default to 200.")
     ] = None,
     changed_files: Annotated[list[str] | None, typer.Option(metavar="FILE", help="Prompt files to point at.")] = None,
-    concurrency: shared.Concurrency = 8,
-    timeout: shared.Timeout = 120,
-    resume: shared.Resume = True,
-    _resamples: Annotated[int, typer.Option("--n-bootstrap", hidden=True)] = 0,
-    flags: shared.Flags = None,
-    pricing: shared.Pricing = None,
-    db: Database = None,
     as_json: AsJson = False,
+    _resamples: Annotated[int, typer.Option("--n-bootstrap", hidden=True)] = 0,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", hidden=True)] = False,
+    *,
+    options: Options,
 ) -> None:
-    """Write a pull request comment and a JSON report: the verdict, its cause, and a revert that was seen to work."""
-    with shared.running(backend, handler, base_url, concurrency, timeout, max_cost, pricing, flags, resume) as options:
+    """Write a pull request comment and a JSON report: the verdict, its cause, and a revert that was seen to work.
+
+    Without a back end it compares --candidate-traces, lists the changes as suspects, and calls no model.
+    """
+    with shared.running(options | {"axis": axis}, out, pr_comment) as live:
         found = diagnose(
             baseline_config,
             candidate_config,
@@ -66,7 +59,8 @@ def diagnose_pr(
             max_traces=max_traces,
             baseline_ref=baseline_ref,
             changed_files=changed_files or (),
-            **Inquiry(**options, policy=policy, axis=axis, judge=judge, store=db),
+            task_type=config,
+            **live,
         )
     write_files(found, out, pr_comment)
     if not as_json:
@@ -77,3 +71,29 @@ def diagnose_pr(
 
 
 gate_pr = diagnose_pr
+
+
+@gathers("options", comparison_options)
+def verify_fix(
+    report: Annotated[str, typer.Option(metavar="FILE", help="The JSON report of diagnose-pr.")],
+    traces: Annotated[list[str], typer.Option(metavar="PATH", help="The baseline's recordings, as diagnosed.")],
+    fixed_traces: Annotated[list[str], typer.Option(metavar="PATH", help="Recordings of the fixed candidate.")],
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Write the JSON here.")] = None,
+    affected_threshold: Annotated[
+        float, typer.Option(metavar="SHARE", min=0, max=1, help="Of the affected traces, this share must recover.")
+    ] = 0.9,
+    safe_ceiling: Annotated[
+        float, typer.Option(metavar="SHARE", min=0, max=1, help="Of the others, this share may regress.")
+    ] = 0.02,
+    as_json: AsJson = False,
+    *,
+    options: Options,
+) -> None:
+    """Check that a fix repairs the traces that a diagnosis found affected. Exits 1 if it does not."""
+    check = fix_check.verify_fix(
+        report, traces, fixed_traces, affected_threshold=affected_threshold, safe_ceiling=safe_ceiling, **options
+    )
+    if out:
+        write_json(out, check.to_json())
+    shared.print_json(check.to_json()) if as_json else print(render_fix_check(check, paint_for(sys.stdout)))
+    raise typer.Exit(int(bool(check.fail_reasons)))

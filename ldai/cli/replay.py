@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from ldai.cli import experiment as shared
-from ldai.cli.options import AsJson, Database
+from ldai.cli.options import AsJson
+from ldai.experiments.options import Options
 from ldai.experiments.replay import replay as replay_traffic
 from ldai.experiments.rerun import Walk
 from ldai.experiments.swap import swap_step as swap
@@ -14,6 +15,7 @@ from ldai.reports.colours import paint_for
 from ldai.reports.replay import render, render_swap, swap_json
 
 
+@shared.with_options
 def replay(
     target: Annotated[
         str, typer.Argument(metavar="CONFIG|RUN", help="A config file or FLAGS#CONFIG/VARIATION; or a run.")
@@ -30,19 +32,8 @@ def replay(
     ] = None,
     with_input: Annotated[str | None, typer.Option(metavar="TEXT", help="That step's last user message.")] = None,
     with_model: Annotated[str | None, typer.Option(metavar="MODEL", help="That step's model.")] = None,
-    backend: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="live (default), a provider, module:function, mock or positional."),
-    ] = None,
-    handler: shared.Handler = None,
-    base_url: shared.BaseUrl = None,
     rerun_baseline: Annotated[bool, typer.Option("--rerun-baseline", help="Run both sides, in mixed order.")] = False,
-    max_cost: shared.MaxCost = None,
     max_traces: Annotated[int | None, typer.Option(metavar="N", min=1, help="Replay a sample of this many.")] = None,
-    concurrency: shared.Concurrency = 8,
-    timeout: shared.Timeout = 120,
-    resume: shared.Resume = True,
-    policy: shared.Policy = None,
     fail_on: Annotated[Literal["none", "reject"], typer.Option(help="Exit 1 on this verdict.")] = "none",
     lock_step: Annotated[
         bool, typer.Option("--lock-step", help="Send every recorded request, whatever the answers.")
@@ -59,37 +50,35 @@ def replay(
     branch_at: Annotated[int, typer.Option(metavar="N", min=0, help="Keep each file's first N turns as recorded.")] = 0,
     _partial: Annotated[bool, typer.Option("--partial", hidden=True)] = False,
     reference: Annotated[str | None, typer.Option(metavar="FILE", help="The answers for --backend positional.")] = None,
-    config: Annotated[
-        str | None, typer.Option("--config", "--task-type", metavar="KEY", help="Whose stored runs to replay.")
-    ] = None,
-    flags: shared.Flags = None,
-    pricing: shared.Pricing = None,
-    db: Database = None,
+    config: shared.TaskType = None,
     as_json: AsJson = False,
+    *,
+    options: Options,
 ) -> None:
-    """Run recorded traffic through a candidate, or one step of a run again. Tools are answered from the recording."""
-    if swap_step is None and (with_input is not None or with_model):
-        raise typer.BadParameter("--with-input and --with-model need --swap-step N.")
+    """Run recorded traffic through a candidate, or one step of a run again. Tools are answered from the recording.
+
+    It calls the config's own provider unless given another back end.
+    """
     paint, stub_all = paint_for(sys.stdout), tool_backend == "stub"
+    if swap_step is not None:
+        swapped = swap(target, swap_step, with_input=with_input, with_model=with_model, **options)
+        shared.print_json(swap_json(swapped)) if as_json else print(render_swap(swapped, paint))
+        return
+    if with_input is not None or with_model:
+        raise typer.BadParameter("--with-input and --with-model need --swap-step N.")
     novel = "stub" if stub_all else novel_tool_policy or ("stub" if agent_loop else "strict")
-    with shared.running(backend, handler, base_url, concurrency, timeout, max_cost, pricing, flags, resume) as options:
-        if swap_step is not None:
-            options["progress"] = None
-            swapped = swap(target, swap_step, with_input=with_input, with_model=with_model, store=db, **options)
-            return shared.print_json(swap_json(swapped)) if as_json else print(render_swap(swapped, paint))
+    with shared.running(options, output) as live:
         done = replay_traffic(
             target,
             baseline,
-            store=db,
             output=output,
             rerun_baseline=rerun_baseline,
             max_traces=max_traces,
-            policy=policy,
             walk=Walk(lock_step, novel, stub_all, max_turns),
             branch_at=branch_at,
             reference=reference,
             task_type=config,
-            **options,
+            **live,
         )
     shared.print_json(done.to_json()) if as_json else print(render(done, output, paint))
     shared.leave(done.spend, done.comparison is not None and done.comparison.verdict == fail_on)

@@ -3,109 +3,117 @@
 import dataclasses
 import random
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from ldai.compare.axes import MARGINS
-from ldai.compare.result import RELATIVE_AXES
-from ldai.core.errors import InputError
 from ldai.core.run import Run
 from ldai.experiments.changes import Difference
 from ldai.experiments.diagnosis import Cause, Diagnosis, Revert
-from ldai.experiments.impact import Impact, failing_axes
+from ldai.experiments.impact import Impact
 from ldai.experiments.replayer import Replayer
-from ldai.experiments.sampling import RULES, Sampler, StoppedError
-from ldai.experiments.search import MAX_TOGETHER, Confirmed, Reproduced, Reverted, search
-from ldai.rules.policy import Policy
+from ldai.experiments.sampling import Sampler, StoppedError
+from ldai.experiments.search import MAX_SAMPLES, MAX_TOGETHER, Confirmed, Effect, Reproduced, Reverted, search
+from ldai.experiments.setup import Setup
 
-_QUALITY = (RULES, "errors", "safety", "conformance", "judge", "trajectory", "semantic")
-_MARGINS = {RULES: MARGINS["errors"], **{axis: margin for axis, margin in MARGINS.items() if axis != "score"}}
 # Above this share, inputs picked at random regress often enough, and their effect speaks for all the traffic.
 _COMMON = 0.4
 _ENDINGS = {
-    "not_reproduced": "Replays of the two configs show no regression, so no cause is named.",
+    "not_reproduced": f"{MAX_SAMPLES} replays of each config did not reproduce a regression, so no cause is named.",
     "not_confirmed": "Fresh replays did not confirm {a} cause, so none is named.",
     "spread": f"The harm {{left}}needs more than {MAX_TOGETHER} changes together, so {{a}} cause is not named.",
     "max_cost": "The search reached --max-cost before it ended.",
     "interrupted": "The search was interrupted.",
 }
+_RARE = (
+    "Harm to a few inputs can hide in so few replays. diagnose-pr compares more traces first, and searches on those."
+)
+_UNJUDGED = "A wrong answer that is well formed shows only to a judge (--judge MODEL) or a rule (--policy FILE)."
 
 
-def watched_axes(axis: str | None, impact: Impact | None) -> dict[str, float]:
-    """The axes to search on, with their margins, the most telling first."""
-    if axis is not None and axis not in _MARGINS:
-        raise InputError(f'--axis "{axis}" cannot be replayed. Choose from: {", ".join(_MARGINS)}.')
-    failing = [name for name in failing_axes(impact.comparison) if name in _MARGINS] if impact else []
-    breaks_rules = bool(impact and any(rule.rejects for rule in impact.comparison.violations))
-    if axis:
-        names = [axis]
-    elif failing and not breaks_rules and RELATIVE_AXES.issuperset(failing):
-        names = failing
-    else:
-        names = [*_QUALITY, "latency", "cost"]
-    return {name: _MARGINS[name] for name in names}
+@dataclasses.dataclass
+class _Searched:
+    """What one search over so many changes came to."""
+
+    changes: int
+    regression: Effect | None = None
+    causes: list[Cause] = dataclasses.field(default_factory=list)
+    revert: Revert | None = None
+    ending: str | None = None
+
+    @property
+    def finding(self) -> str:
+        sentences = [self._named] if self.causes else ["The regression reproduces."] if self.regression else []
+        if self.ending:
+            words = {"a": "another", "left": "that is left "} if self.causes else {"a": "a", "left": ""}
+            sentences.append(_ENDINGS[self.ending].format(**words))
+        return " ".join(sentences)
+
+    @property
+    def _named(self) -> str:
+        if len(self.causes) == 1:
+            return f"{'The only change' if self.changes == 1 else f'One of the {self.changes} changes'} causes it."
+        together = all(len(cause.together_with) == len(self.causes) - 1 for cause in self.causes)
+        return f"{len(self.causes)} of the {self.changes} changes cause it{' together' if together else ''}."
 
 
 def attribute(
     found: Diagnosis,
+    setup: Setup,
     replayer: Replayer,
     difference: Difference,
     runs: Sequence[Run],
     impact: Impact | None,
     axes: Mapping[str, float],
-    policy: Policy | None,
-    measuring: Mapping[str, Any],
 ) -> Diagnosis:
     """The diagnosis, with the causes that replays confirm."""
-    runs, notes = random.Random(0).sample(runs, len(runs)), []
+    notes = []
+    harmed = [run for run in runs if run.id in impact.harmed] if impact else []
     # Without a rejection, the inputs that look worse may be chance, and picking them would prove that chance.
-    if impact and found.verdict == "reject" and 0 < len(impact.harmed) < _COMMON * len(runs):
-        runs.sort(key=lambda run: run.id not in impact.harmed)
-        notes.append("Replays began with the inputs that regressed, so the effect is larger than on all traffic.")
-    sampler = Sampler(replayer, difference, runs, policy, measuring)
+    if found.verdict == "reject" and 0 < len(harmed) < _COMMON * len(runs):
+        runs = harmed
+        notes.append("Only the inputs that regressed were replayed, so the effect is larger than on all traffic.")
+    sampler = Sampler(setup, replayer, random.Random(0).sample(runs, len(runs)))
     if sampler.repeats:
-        notes.append(
-            f"With only {sampler.inputs} distinct inputs, each was replayed several times: effects hold for these alone."
-        )
-    changes, causes, regression, revert, ending = found.changes, list[Cause](), None, None, None
-    try:
-        for finding in search(len(changes), sampler, axes):
-            if isinstance(finding, Reproduced):
-                regression = finding.effect
-            elif isinstance(finding, Confirmed):
-                revert = None
-                for number, effect in finding.effects.items():
-                    others = tuple(changes[other].id for other in finding.effects if other != number)
-                    causes.append(Cause(changes[number], effect, others))
-            elif isinstance(finding, Reverted):
-                revert = Revert(
-                    tuple(changes[number] for number in sorted(finding.changes)), finding.works, finding.left
-                )
-            else:
-                ending = str(finding.why)
-    except StoppedError:
-        ending = replayer.stopped
-    sentences = [_named(causes, len(changes))] if causes else ["The regression reproduces."] if regression else []
-    if ending:
-        sentences.append(
-            _ENDINGS[ending].format(a="another" if causes else "a", left="that is left " if causes else "")
-        )
+        notes.append(f"With few distinct inputs ({sampler.inputs}), each was repeated: effects hold for these alone.")
+    searched = _search(difference, sampler, replayer, axes)
+    if searched.ending == "spread" and not searched.causes and len(whole := difference.by_paragraph) < len(difference):
+        again = _search(whole, sampler, replayer, axes)
+        if again.causes or replayer.stopped:
+            searched, found = again, dataclasses.replace(found, changes=whole.changes)
+            notes.append("No few lines explain the harm, so the prompt was split by paragraph.")
+    if searched.ending == "not_reproduced":
+        notes += [] if impact else [_RARE]
+        notes += [] if axes.keys() & {"judge", "score"} else [_UNJUDGED]
     found = dataclasses.replace(
         found,
-        finding=" ".join(sentences),
+        finding=searched.finding,
         tested=True,
-        regression=regression,
-        causes=tuple(causes),
-        revert=revert,
+        regression=searched.regression,
+        causes=tuple(searched.causes),
+        revert=searched.revert,
         notes=(*found.notes, *notes),
     )
-    if causes and found.verdict != "reject":
-        reason = f"Fresh replays of {'these' if sampler.repeats else 'recorded'} inputs confirm harm on {causes[0].effect.axis}."
+    if found.causes and found.verdict != "reject":
+        reason = f"Fresh replays confirm harm on {found.causes[0].effect.axis}."
         return dataclasses.replace(found, verdict="reject", reason=reason)
     return found if impact else dataclasses.replace(found, reason=found.finding)
 
 
-def _named(causes: Sequence[Cause], changes: int) -> str:
-    if len(causes) == 1:
-        return f"{'The only change' if changes == 1 else f'One of the {changes} changes'} causes it."
-    together = all(len(cause.together_with) == len(causes) - 1 for cause in causes)
-    return f"{len(causes)} of the {changes} changes cause it{' together' if together else ''}."
+def _search(difference: Difference, sampler: Sampler, replayer: Replayer, axes: Mapping[str, float]) -> _Searched:
+    changes, searched = difference.changes, _Searched(len(difference))
+    try:
+        for finding in search(len(changes), sampler.of(difference), axes):
+            if isinstance(finding, Reproduced):
+                searched.regression = finding.effect
+            elif isinstance(finding, Confirmed):
+                searched.revert = None
+                named = {cause.change.id for cause in searched.causes}
+                for number, effect in finding.effects.items():
+                    others = tuple(changes[other].id for other in finding.effects if other != number)
+                    searched.causes += [] if changes[number].id in named else [Cause(changes[number], effect, others)]
+            elif isinstance(finding, Reverted):
+                undone = tuple(changes[number] for number in sorted(finding.changes))
+                searched.revert = Revert(undone, finding.works, finding.left)
+            else:
+                searched.ending = finding.why
+    except StoppedError:
+        searched.ending = replayer.stopped
+    return searched

@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ldai.core.redaction import default_redactor
 from ldai.core.values import Json, canonical, thaw
 from ldai.experiments.configs import Config
-from ldai.experiments.prompt_edits import Line, apply_edits, edits_between, lines_of
+from ldai.experiments.prompt_edits import Line, apply_edits, edits_between, joined, lines_of
 
 _WITH_THE_MODEL = ("model", "provider", "region")
 
@@ -34,10 +34,10 @@ class Change(NamedTuple):
 
 
 class Difference:
-    """The changes from one config to another. Both set the same sections."""
+    """The changes from one config to another, which sets the same sections. `place` may move a change elsewhere."""
 
-    def __init__(self, baseline: Config, candidate: Config) -> None:
-        self.baseline, self.candidate = baseline, candidate
+    def __init__(self, baseline: Config, candidate: Config, place: Callable[[Change], Change] | None = None) -> None:
+        self.baseline, self.candidate, self._place = baseline, candidate, place
         self._old, self._new = lines_of(baseline), lines_of(candidate)
         self._edits = edits_between(self._old, self._new)
         before, after = baseline.settings, candidate.settings
@@ -48,6 +48,13 @@ class Difference:
 
     def __len__(self) -> int:
         return len(self._groups) + len(self._edits)
+
+    @property
+    def by_paragraph(self) -> "Difference":
+        """The same difference, in which neighbouring lines of a paragraph change as one."""
+        whole = Difference(self.baseline, self.candidate, self._place)
+        whole._edits = joined(self._old, self._new, self._edits)
+        return whole
 
     def mix(self, chosen: Collection[int]) -> Config:
         """The baseline with the changes of these numbers made."""
@@ -71,7 +78,7 @@ class Difference:
         totals, seen, redactor = Counter(change.path for change in found), Counter[str](), default_redactor()
         for number, change in enumerate(found):
             seen[change.path] += 1
-            found[number] = change._replace(
+            found[number] = (self._place(change) if self._place else change)._replace(
                 id=f"{change.path}[{seen[change.path]}]" if totals[change.path] > 1 else change.path,
                 before=thaw(redactor.value(change.before)),
                 after=thaw(redactor.value(change.after)),

@@ -40,7 +40,7 @@ class Diagnosis:
     """A verdict and its causes.
 
     `finding` is a sentence on the search. `tested` says that mixtures were replayed, and `regression` is the harm that
-    they reproduced. `comparison` and `affected_traces` are None where the candidate's runs were not compared.
+    they reproduced. `affected` names traces. It and `comparison` are None where the candidate's runs were not compared.
     """
 
     verdict: Verdict
@@ -50,7 +50,7 @@ class Diagnosis:
     candidate: str
     changes: tuple[Change, ...]
     total_traces: int
-    affected_traces: int | None = None
+    affected: tuple[str, ...] | None = None
     comparison: Comparison | None = None
     examples: tuple[Pair, ...] = ()
     tested: bool = False
@@ -61,9 +61,14 @@ class Diagnosis:
     notes: tuple[str, ...] = ()
 
     @property
+    def affected_traces(self) -> int | None:
+        return None if self.affected is None else len(self.affected)
+
+    @property
     def suspects(self) -> tuple[Change, ...]:
         """The changes, while none is shown to be the cause and harm is not ruled out."""
-        return () if self.causes or (self.affected_traces == 0 and self.verdict != "reject") else self.changes
+        is_clear = self.affected == () and self.total_traces > 0 and self.verdict != "reject"
+        return () if self.causes or is_clear else self.changes
 
     @property
     def share_affected(self) -> float | None:
@@ -76,7 +81,7 @@ class Diagnosis:
         return level != "none" and (self.verdict == "reject" or (level == "probe" and bool(self.affected_traces)))
 
     def to_json(self) -> dict[str, Json]:
-        """Plain JSON of a bounded size. From `blast_radius` on, the names are shadow-diff's."""
+        """Plain JSON, with long texts cut short. From `blast_radius` on, the names are shadow-diff's."""
         violations = self.comparison.violations if self.comparison else ()
         top = [
             {
@@ -115,6 +120,7 @@ class Diagnosis:
             "notes": list(self.notes),
             "comparison": self.comparison and self.comparison.to_json(),
             "blast_radius": self.share_affected,
+            "affected_trace_ids": list(self.affected or ()),
             "dominant_cause": top[0] if top else None,
             "top_causes": top,
             "new_policy_violations": sum(rule.count for rule in violations),

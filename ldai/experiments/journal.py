@@ -2,12 +2,18 @@
 
 import contextlib
 import os
+import re
+import time
 from pathlib import Path
 from typing import BinaryIO
 
 from ldai.core.errors import InputError
 from ldai.core.run import Run
 from ldai.core.run_format import dump_run, load_run
+
+# A model changes, and recorded text should not lie about for ever.
+KEPT_SECONDS = 7 * 86_400
+_NAME = re.compile("[0-9a-f]{32}")
 
 
 class Journal:
@@ -17,10 +23,19 @@ class Journal:
         self._path = path
         self._file: BinaryIO | None = None
         self._lines: dict[str, bytes] = {}
+        for other in path.parent.glob("*.jsonl"):
+            with contextlib.suppress(OSError):
+                if _NAME.fullmatch(other.stem) and other.stat().st_mtime < time.time() - KEPT_SECONDS:
+                    other.unlink()
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), open(path, "rb") as file:
             for line in file:
                 key, _, run = line.partition(b" ")
                 self._lines[key.decode(errors="replace")] = run
+
+    @property
+    def has_more(self) -> bool:
+        """Whether an earlier try left replays that were not taken."""
+        return any(self._lines.values())
 
     def take(self, key: str) -> Run | None:
         """A line that a crash tore, or that a newer release wrote, is as good as absent."""
@@ -39,8 +54,9 @@ class Journal:
         # The newline comes first, so that it also ends a torn line.
         self._file.write(f"\n{key} {dump_run(run)}".encode())
 
-    def close(self, finished: bool) -> None:
+    def close(self, keep: bool) -> None:
         if self._file:
             self._file.close()
-        if finished:
-            self._path.unlink(missing_ok=True)
+        if not keep:
+            with contextlib.suppress(OSError):
+                self._path.unlink()

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from os import PathLike
 from threading import Event
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
+
+from ldai.compare import options as comparison
 
 FilePath = str | PathLike[str]
 
@@ -17,8 +19,8 @@ class Progress(NamedTuple):
     estimated_cost: float | None
 
 
-class Options(TypedDict, total=False):
-    """None, for any of them, means the default."""
+class Options(comparison.Options, total=False):
+    """A comparison's options, and these. None, for any of them, means the default."""
 
     handler: Any
     """A handler, handlers by provider, or `module:function`."""
@@ -28,15 +30,14 @@ class Options(TypedDict, total=False):
     concurrency: int | None
     timeout_ms: float | None
     max_cost: float | None
-    """USD for one call of the function."""
-    prices: Any
-    """A price file's path, or a Prices."""
-    flags: FilePath | None
-    """The flags file of a config that is named as `CONFIG/VARIATION`."""
+    """USD for one call of the function, the judge included."""
+    axis: str | None
+    """Search for causes on this axis alone."""
     store: Any
     """Where runs are read when no traces are given: a path, a URL or a Store. Default: LDAI_DB or ~/.ldai/ldai.db."""
     resume: FilePath | None
     """A folder in which finished replays are kept until the experiment ends, so that a second try skips them."""
-    progress: Callable[[Progress], object] | None
+    on_replay: Callable[[Progress], object] | None
+    """Called before the first replay and after each."""
     stop: Event | None
     """Once it is set, no more replays start."""

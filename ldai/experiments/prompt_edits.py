@@ -116,6 +116,19 @@ def _alike(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
     return list(best[-1][1])
 
 
+def joined(old: Sequence[Line], new: Sequence[Line], edits: Iterable[Edit]) -> list[Edit]:
+    """One edit for each stretch of edits that no blank or unchanged line parts."""
+    whole: list[Edit] = []
+    for edit in edits:
+        opening = (lines[span.start] for lines, span in zip((old, new), edit, strict=True) if span)
+        last = whole[-1] if whole and not any(line.is_blank for line in opening) else None
+        if last and (last.old.stop, last.new.stop) == (edit.old.start, edit.new.start):
+            whole[-1] = Edit(range(last.old.start, edit.old.stop), range(last.new.start, edit.new.stop))
+        else:
+            whole.append(edit)
+    return whole
+
+
 def apply_edits(old: Sequence[Line], new: Sequence[Line], edits: Iterable[Edit]) -> tuple[Turn, ...]:
     """The baseline's prompt with some edits, which are in order."""
     lines: list[Line] = []

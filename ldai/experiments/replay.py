@@ -1,9 +1,11 @@
 """Runs recorded traffic through a candidate, and compares it with the baseline."""
 
 import dataclasses
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Unpack
+from pathlib import Path
+from typing import NamedTuple, Unpack
 
 from ldai.compare.api import compare
 from ldai.compare.result import Comparison
@@ -11,14 +13,14 @@ from ldai.core.errors import InputError
 from ldai.core.redaction import default_redactor
 from ldai.core.run import ModelStep, Run
 from ldai.core.values import Json
-from ldai.experiments.backends import choose_backend
 from ldai.experiments.config_files import ConfigSource, read_config
 from ldai.experiments.configs import Config
 from ldai.experiments.options import FilePath, Options
 from ldai.experiments.playback import playback
 from ldai.experiments.rendering import AS_RECORDED
-from ldai.experiments.replayer import Replayer, is_unanswered, prices_of
+from ldai.experiments.replayer import Replayer
 from ldai.experiments.rerun import Order, Walk
+from ldai.experiments.setup import Setup
 from ldai.experiments.spend import Spend
 from ldai.experiments.traffic import Traces, read_traces, replayable, sample_traces
 from ldai.store.agentlog import write_runs
@@ -61,7 +63,6 @@ def replay(
     output: FilePath | None = None,
     rerun_baseline: bool = False,
     max_traces: int | None = None,
-    policy: Any = None,
     walk: Walk | None = None,
     branch_at: int = 0,
     reference: Traces | None = None,
@@ -78,20 +79,24 @@ def replay(
     orders = _orders(recorded, candidate, branch_at)
     if (options.get("backend") == "positional") != (reference is not None):
         raise InputError("--backend positional and --reference go together.")
-    if (backend := choose_backend(options, "live")) is None:
-        runs = playback(orders, None if reference is None else read_traces(reference))
-        if output:
-            write_runs(output, runs)
-        return Replay(runs, None, Spend(), 0, traffic.skipped, (*traffic.notes, _NOT_TESTED))
-    with Replayer(backend, options, ["replay", candidate.fingerprint, recorded[0].id], walk) as replayer:
-        pairs, notes = replay_pairs(replayer, list(filter(_has_turns_left, orders)), AS_RECORDED, rerun_baseline)
-        replayer.keeps_journal = any(is_unanswered(run) for _, run in pairs)
-        made = {run.parent_id: run for _, run in pairs}
-        made |= {order.recorded.id: _as_kept(order.recorded) for order in orders if not _has_turns_left(order)}
-        runs = tuple(made[run.id] for run in recorded if run.id in made)
-        if output:
-            write_runs(output, runs)
-        comparison = compare(pairs, policy=policy, prices=prices_of(options), semantic="lexical") if pairs else None
+    if output and _holds(baseline, output):
+        raise InputError(f"{output} is the recording, which would be lost. Write to another file.")
+    with Setup(options, "live") as setup:
+        if setup.backend is None:
+            runs = playback(orders, None if reference is None else read_traces(reference))
+            if output:
+                write_runs(output, runs)
+            return Replay(runs, None, Spend(), 0, traffic.skipped, (*traffic.notes, _NOT_TESTED))
+        with Replayer(
+            setup, ["replay", candidate.fingerprint, recorded[0].id], walk, retries_failures=True
+        ) as replayer:
+            pairs, notes = replay_pairs(replayer, list(filter(_has_turns_left, orders)), AS_RECORDED, rerun_baseline)
+            made = {run.parent_id: run for _, run in pairs}
+            made |= {order.recorded.id: _as_kept(order.recorded) for order in orders if not _has_turns_left(order)}
+            runs = tuple(made[run.id] for run in recorded if run.id in made)
+            if output:
+                write_runs(output, runs)
+            comparison = compare(pairs, **setup.comparing) if pairs else None
     comparison = comparison and dataclasses.replace(comparison, baseline="the recording", candidate=candidate.label)
     left = len(recorded) - len(runs)
     return Replay(runs, comparison, replayer.spend, left, traffic.skipped, (*traffic.notes, *notes))
@@ -129,6 +134,11 @@ def replay_pairs(replayer: Replayer, orders: Sequence[Order], baseline: Config, 
             "--rerun-baseline runs both sides, in mixed order."
         )
     return Replayed(pairs, notes)
+
+
+def _holds(traces: Traces | None, file: FilePath) -> bool:
+    sources = [traces] if isinstance(traces, str | os.PathLike) else traces or ()
+    return any(Path(file).resolve() == Path(source).resolve() for source in sources if not isinstance(source, Run))
 
 
 def _orders(recorded: Sequence[Run], config: Config, branch_at: int) -> list[Order]:

@@ -4,28 +4,26 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Event
 from time import time
 from types import TracebackType
 from typing import Self
 
+from ldai.compare.wording import counted
 from ldai.core.errors import InputError
 from ldai.core.ids import digest
 from ldai.core.pairing_keys import fingerprints
-from ldai.core.prices import Prices, read_prices
 from ldai.core.redaction import default_redactor
 from ldai.core.run import Fingerprints, Run
 from ldai.core.task import Task
 from ldai.core.values import to_json
 from ldai.engine.routing import Router
 from ldai.engine.runner import run_tasks
-from ldai.experiments.backends import Backend
-from ldai.experiments.budget import Budget
 from ldai.experiments.configs import Config
 from ldai.experiments.journal import Journal
-from ldai.experiments.options import Options, Progress
+from ldai.experiments.options import Progress
 from ldai.experiments.rendering import Renderer
 from ldai.experiments.rerun import Order, Walk, rerun
+from ldai.experiments.setup import Setup
 from ldai.experiments.spend import Spend, Stopped
 
 MAX_CONCURRENCY = 256
@@ -47,33 +45,32 @@ class _Underway:
     retries: int = 0
 
 
-def prices_of(options: Options) -> Prices:
-    given = options.get("prices")
-    return given if isinstance(given, Prices) else read_prices(given)
-
-
 class Replayer:
-    """A context manager. `experiment` names its journal, which is deleted once nothing is left to retry."""
+    """A context manager. `experiment` names its journal, which is deleted once nothing is left to do.
+
+    With `retries_failures`, a failed replay is left to do. Otherwise it is a result like any other.
+    """
 
     def __init__(
         self,
-        backend: Backend,
-        options: Options,
+        setup: Setup,
         experiment: object,
         walk: Walk | None = None,
         origin: Config | None = None,
+        retries_failures: bool = False,
     ) -> None:
+        options, backend = setup.options, setup.backend
+        assert backend is not None
         self._concurrency = 8 if (given := options.get("concurrency")) is None else given
         if not 1 <= self._concurrency <= MAX_CONCURRENCY:
             raise InputError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}.")
-        self._backend, self._walk = backend, walk or Walk()
+        self._walk, self._retries_failures = walk or Walk(), retries_failures
         self._timeout_ms = options.get("timeout_ms") or 120_000
-        self._progress, self._stop = options.get("progress"), options.get("stop") or Event()
-        self._budget = Budget(prices_of(options), options.get("max_cost"))
+        self._progress, self._stop, self._budget = options.get("on_replay"), setup.stop, setup.budget
         self._router, self._renderer = Router(backend.handlers), Renderer(origin)
         name, folder = digest(to_json([experiment, backend.name, self._walk])), options.get("resume")
         self._journal = Journal(Path(folder, f"{name}.jsonl")) if folder else None
-        self._calls = self._resumed = self._answered = self._unanswered = 0
+        self._resumed = self._retried = self._answered = self._unanswered = 0
         self._last_error = ""
         self.stopped: Stopped | None = None
 
@@ -82,53 +79,62 @@ class Replayer:
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
         self._router.close()
-        self._backend.close()
         if self._journal:
-            self._journal.close(finished=not (error or self.stopped or self.keeps_journal))
-
-    keeps_journal = False
-    """Set it where a second try should make only the replays that failed."""
+            unfinished = error or self.stopped or (self._retries_failures and self._unanswered)
+            self._journal.close(keep=bool(unfinished and (self._answered or self._journal.has_more)))
 
     @property
     def spend(self) -> Spend:
-        return Spend(self._calls, self._budget.spent, self._resumed, self.stopped)
+        return Spend(self._budget.model_calls, self._budget.spent, self._resumed, self.stopped)
 
     @property
     def notes(self) -> list[str]:
-        names = ", ".join(f"{{{{{name}}}}}" for name in sorted(self._renderer.unknown))
-        return [f"The recordings hold no value for {names}, so replays left it empty."] if names else []
+        notes = []
+        if names := ", ".join(f"{{{{{name}}}}}" for name in sorted(self._renderer.unknown)):
+            notes.append(f"The recordings hold no value for {names}, so replays left it empty.")
+        if self._retried:
+            notes.append(
+                f"{self._retried:,} of the replays failed on an earlier try and were made again. "
+                "Those failures are not counted here; --no-resume starts afresh."
+            )
+        elif self._journal and self._retries_failures and self._unanswered:
+            notes.append(f"{self._unanswered:,} of the replays failed. The same command tries only those again.")
+        return notes
 
     def needs_stand_ins(self, order: Order) -> bool:
         run, render = order.recorded, self._renderer.messages
         sent = [render(order.config, run, step.request) for step in run.model_steps]
         return "[REDACTED:" in to_json([sent, [step.result for step in run.tool_steps]])
 
-    def run(self, orders: Sequence[Order], counted: bool = True) -> list[Run | None]:
-        """Each order's replay, redacted; or None where it was stopped first. They start in the order given."""
+    def run(self, orders: Sequence[Order], is_whole: bool = True) -> list[Run | None]:
+        """Each order's replay, redacted; or None where it was stopped first. They start in the order given.
+
+        `is_whole` says that no more orders follow, so that progress has a total.
+        """
         runs: list[Run | None] = [None] * len(orders)
         waiting: deque[tuple[int, str, float | None]] = deque()
         for number, order in enumerate(orders):
             key = self._key(order) if self._journal else ""
-            if self._journal and (kept := self._journal.take(key)):
-                runs[number] = kept
+            kept = self._journal.take(key) if self._journal else None
+            if kept and not (self._retries_failures and _is_unanswered(kept)):
+                runs[number] = self._count(kept)
                 self._resumed += 1
-                self._answered += 1
             else:
+                self._retried += kept is not None
                 waiting.append((number, key, self._estimate(order)))
         estimates = [estimate for _, _, estimate in waiting]
         expected = (
-            None if None in estimates or not counted else (self._budget.spent or 0) + sum(filter(None, estimates))
+            None if None in estimates or not is_whole else (self._budget.spent or 0) + sum(filter(None, estimates))
         )
-        self._report(len(orders) if counted else None, expected, done := len(orders) - len(waiting))
+        self._report(len(orders) if is_whole else None, expected, done := len(orders) - len(waiting))
         for underway, run in self._finished(orders, waiting):
             runs[underway.number] = self._keep(underway.key, orders[underway.number], run)
-            self._report(len(orders) if counted else None, expected, done := done + 1)
+            self._report(len(orders) if is_whole else None, expected, done := done + 1)
             if not self._answered and self._unanswered >= _FAILURES_TO_GIVE_UP:
                 break
         if self._unanswered and not self._answered:
-            raise NoAnswerError(
-                f"The back end answered none of {self._unanswered} replays. The last error: {self._last_error}"
-            )
+            tries = counted(self._unanswered, "replay")
+            raise NoAnswerError(f"The back end gave no answer to {tries}. The last error: {self._last_error}")
         if waiting:
             self.stopped = "interrupted" if self._stop.is_set() else "max_cost"
         return runs
@@ -158,7 +164,6 @@ class Replayer:
         while ready or can_start():
             for ran in run_tasks(tasks(), self._router, self._concurrency, self._timeout_ms):
                 one = underway[ran.id]
-                self._calls += len(ran.model_steps)
                 try:
                     if not self._waited_out(one, ran):
                         one.task = one.tasks.send(ran._replace(id=one.task.id))
@@ -169,7 +174,8 @@ class Replayer:
 
     def _waited_out(self, one: _Underway, ran: Run) -> bool:
         """A rate limit is the experiment's own doing, and must not count against a config."""
-        if ran.error_type != "RateLimitError" or one.retries == len(_RATE_LIMIT_WAITS) or not self._answered:
+        # A spent quota looks the same, so a back end that has never answered gets one more try only.
+        if ran.error_type != "RateLimitError" or one.retries >= (len(_RATE_LIMIT_WAITS) if self._answered else 1):
             return False
         self._budget.pay(ran.model_steps)
         self._stop.wait(max(ran.started_at + ran.duration_ms / 1000 + _RATE_LIMIT_WAITS[one.retries] - time(), 0))
@@ -177,28 +183,33 @@ class Replayer:
         return True
 
     def _estimate(self, order: Order) -> float | None:
-        variation = self._renderer.variation(order.config, order.recorded, order.recorded.model_steps[0].request)
+        asked = order.config, order.recorded, order.recorded.model_steps[0].request
+        variation = self._renderer.variation(*asked)
         if not self._router.find(variation.provider):
             cause = f'nothing serves the provider "{variation.provider}". Give --handler module:function or --base-url'
             raise NoAnswerError(f"{order.config.label}: {cause}.")
-        return self._budget.estimate(order.recorded, variation)
+        return self._budget.estimate(order.recorded, variation.request(self._renderer.messages(*asked)))
 
     def _key(self, order: Order) -> str:
         asked = [step.request[:4] for step in order.recorded.model_steps]
         return digest(to_json([order.recorded.id, order.config.fingerprint, order.name, order.keep, asked]))
 
     def _keep(self, key: str, order: Order, run: Run) -> Run:
-        self._budget.pay(run.model_steps[order.keep :])
+        self._budget.pay_replay(run.model_steps[order.keep :])
         theirs = order.recorded.fingerprints or Fingerprints()
-        ours = Fingerprints(theirs.input, "", fingerprints(run).output, theirs.context)
+        # A store's hashes are keyed, so a redacted answer can be found equal only to another replay's.
+        ours = fingerprints(run)._replace(input=theirs.input, prompt="", context=theirs.context)
         run = default_redactor().run(run._replace(fingerprints=ours))
-        if is_unanswered(run):
+        if self._journal:
+            self._journal.add(key, run)
+        return self._count(run)
+
+    def _count(self, run: Run) -> Run:
+        if _is_unanswered(run):
             self._unanswered += 1
             self._last_error = run.error or run.status
         else:
             self._answered += 1
-            if self._journal:
-                self._journal.add(key, run)
         return run
 
     def _report(self, total: int | None, expected: float | None, done: int) -> None:
@@ -207,6 +218,6 @@ class Replayer:
             self._progress(Progress(count, total, self._budget.spent, expected))
 
 
-def is_unanswered(run: Run) -> bool:
+def _is_unanswered(run: Run) -> bool:
     """Whether the back end failed, so that another try may go otherwise."""
     return run.status not in ("completed", "diverged") and run.error_type not in ("OutputError", "StepLimitError")

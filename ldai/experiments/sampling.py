@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from ldai.compare.alignment import trajectory_distance
 from ldai.compare.api import harms
@@ -10,15 +9,16 @@ from ldai.compare.reading import input_of, messages_key
 from ldai.compare.result import RELATIVE_AXES
 from ldai.core.redaction import default_redactor
 from ldai.core.run import ModelStep, Run
+from ldai.experiments import search
 from ldai.experiments.changes import Difference
+from ldai.experiments.configs import Config
 from ldai.experiments.replayer import Replayer
 from ldai.experiments.rerun import Order
-from ldai.experiments.search import BATCH, Mixture, Sample
+from ldai.experiments.search import BATCH, Sample
+from ldai.experiments.setup import Setup
+from ldai.experiments.watching import CUT_OFF, RULES, cut_off
 from ldai.rules.changes import rule_changes
 from ldai.rules.policy import Policy
-
-RULES = "rules"
-"""The axis of a policy: 1 where a replay breaks a rule that its recording keeps."""
 
 
 class StoppedError(Exception):
@@ -31,15 +31,8 @@ class Sampler:
     A unit is an input. With too few for an interval, it is a replay, and findings hold for these inputs alone.
     """
 
-    def __init__(
-        self,
-        replayer: Replayer,
-        difference: Difference,
-        runs: Sequence[Run],
-        policy: Policy | None,
-        measuring: Mapping[str, Any],
-    ) -> None:
-        self._replayer, self._difference, self._policy, self._measuring = replayer, difference, policy, measuring
+    def __init__(self, setup: Setup, replayer: Replayer, runs: Sequence[Run]) -> None:
+        self._setup, self._replayer = setup, replayer
         distinct: dict[str, Run] = {}
         for run in runs:
             distinct.setdefault(
@@ -57,18 +50,20 @@ class Sampler:
     def repeats(self) -> bool:
         return self.inputs < BATCH
 
-    def __call__(self, mixtures: Sequence[Mixture], start: int, count: int) -> list[Sample]:
+    def of(self, difference: Difference) -> search.Sampler:
+        return lambda mixtures, start, count: self._sample(list(map(difference.mix, mixtures)), start, count)
+
+    def _sample(self, configs: Sequence[Config], start: int, count: int) -> list[Sample]:
         self._batches += 1
-        configs = [self._difference.mix(mixture) for mixture in mixtures]
         draws = range(start, start + count)
         # Each mixture goes first in turn, so that none gains from a back end that has just seen the input.
         slots = [(draw, (draw + turn) % len(configs)) for draw in draws for turn in range(len(configs))]
         orders = [Order(self._runs[d % self.inputs], configs[m], f"{self._batches}/{d}/{m}") for d, m in slots]
-        made = self._replayer.run(orders, counted=False)
+        made = self._replayer.run(orders, is_whole=False)
         pairs = [(self._reference(draw % self.inputs), run) for (draw, _), run in zip(slots, made, strict=True) if run]
         if len(pairs) < len(slots):
             raise StoppedError
-        measured = dict(zip(slots, map(self._harms, pairs, harms(pairs, **self._measuring)), strict=True))
+        measured = dict(zip(slots, map(self._harms, pairs, harms(pairs, **self._setup.comparing)), strict=True))
         return [
             Sample(draw if self.repeats else draw % self.inputs, [measured[draw, m] for m in range(len(configs))])
             for draw in draws
@@ -90,12 +85,15 @@ class Sampler:
             recorded, replayed = shared_turns(*pair)
             # The baseline's own replays are a control, which lets the distance be used.
             scaled["trajectory"] = trajectory_distance(_tool_names(recorded), _tool_names(replayed))
-            if self._policy:
-                changes = rule_changes([recorded], [replayed], self._policy)
-                scaled[RULES] = float(
-                    any(v.blocking for v in changes.regressions) - any(v.blocking for v in changes.fixes)
-                )
+            scaled[CUT_OFF] = cut_off(recorded, replayed)
+            if self._setup.policy:
+                scaled[RULES] = rule_harm(recorded, replayed, self._setup.policy)
         return scaled
+
+
+def rule_harm(baseline: Run, candidate: Run, policy: Policy) -> float:
+    broken, fixed = (any(found.blocking for found in side) for side in rule_changes([baseline], [candidate], policy))
+    return float(broken - fixed)
 
 
 def shared_turns(baseline: Run, candidate: Run) -> tuple[Run, Run]:

@@ -2,8 +2,9 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, Protocol
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from ldai.compare.intervals import Interval, Z, interval
 from ldai.compare.result import RELATIVE_AXES
@@ -27,10 +28,8 @@ class Sample(NamedTuple):
     harms: Sequence[Mapping[str, float]]
 
 
-class Sampler(Protocol):
-    """Replays mixtures, never the same replay twice."""
-
-    def __call__(self, mixtures: Sequence[Mixture], start: int, count: int) -> Sequence[Sample]: ...
+Sampler = Callable[[Sequence[Mixture], int, int], Sequence[Sample]]
+"""Replays each mixture on so many inputs, from the input of some number on. It never gives the same replay twice."""
 
 
 class Effect(NamedTuple):
@@ -78,6 +77,8 @@ class _Evidence(NamedTuple):
     samples: Sequence[Sample]
     axis: str
     margin: float
+    sign: int = 1
+    """-1 where the harm is a fall."""
 
     def harms(self, mixture: int, less: int | None = None) -> list[float]:
         """One mixture's mean harm in each unit, less another's."""
@@ -85,7 +86,7 @@ class _Evidence(NamedTuple):
         for unit, harms in self.samples:
             harm, other = harms[mixture].get(self.axis), 0.0 if less is None else harms[less].get(self.axis)
             if harm is not None and other is not None:
-                units.setdefault(unit, []).append(harm - other)
+                units.setdefault(unit, []).append(self.sign * (harm - other))
         return [statistics.fmean(found) for found in units.values()]
 
     def bounds(self, mixture: int, less: int | None, z: float) -> Interval:
@@ -101,6 +102,8 @@ class _Evidence(NamedTuple):
 
     def effect(self, less: int = 1) -> Effect:
         estimate, low, high = self.bounds(0, less, _CONFIRMING)
+        if self.sign < 0:
+            estimate, low, high = -estimate, -high, -low
         if self.axis in RELATIVE_AXES:
             estimate, low, high = (math.expm1(min(value, 50)) for value in (estimate, low, high))
         return Effect(self.axis, estimate, low, high, len(self.samples))
@@ -117,9 +120,9 @@ def search(changes: int, sample: Sampler, margins: Mapping[str, float]) -> Itera
     reverted = _NONE
     while harm:
         kept = _prune(suspects, sample, harm)
-        effects = _confirm(kept, sample, harm) if len(kept) <= 2 * MAX_TOGETHER else {}
+        effects = _confirm(kept, sample, harm) if kept else {}
         if not 0 < len(effects) <= MAX_TOGETHER:
-            yield Unexplained("spread" if len(kept) > MAX_TOGETHER else "not_confirmed")
+            yield Unexplained("spread" if effects or not kept else "not_confirmed")
             return
         yield Confirmed(effects)
         strongest = max(effects, key=lambda change: effects[change].estimate)
@@ -153,9 +156,10 @@ def _reproduce(
         for axis, margin in margins.items():
             # Time and cost settle sooner than quality does, and must not hide it.
             if last or alone or axis not in RELATIVE_AXES:
-                evidence = _Evidence(samples, axis, margin)
-                if evidence.shows_harm(_ONE_SIDED if last and alone and not gone else Z):
-                    return evidence, samples
+                for sign in (1, -1) if axis == "verbosity" else (1,):
+                    evidence = _Evidence(samples, axis, margin, sign)
+                    if evidence.shows_harm(_ONE_SIDED if last and alone and not gone else Z):
+                        return evidence, samples
         if gone:
             break
     return None, samples
@@ -165,42 +169,37 @@ def _is_mostly_gone(left: _Evidence, before: _Evidence) -> bool:
     return left.bounds(0, 1, _CONFIRMING).high < max(before.gap / 2, before.margin)
 
 
-def _prune(suspects: Mixture, sample: Sampler, harm: _Evidence) -> Mixture:
-    """The suspects without every group that the harm stays without."""
+def _prune(suspects: Mixture, sample: Sampler, harm: _Evidence) -> Mixture | None:
+    """The changes that the harm needs, each found by halving; or None if it needs too many."""
     middle = statistics.fmean(harm.harms(0) + harm.harms(1))
-    kept = set(suspects)
 
-    def discard(group: Sequence[int]) -> bool:
-        for samples in _batches(sample, [frozenset(kept.difference(group))]):
+    def stays(changes: Sequence[int]) -> bool:
+        for samples in _batches(sample, [frozenset(changes)]):
             evidence = harm._replace(samples=samples)
             found = evidence.bounds(0, None, _ONE_SIDED)
             if not found.low <= middle <= found.high:
                 break
-        if stays := bool(evidence.harms(0)) and found.estimate > middle:
-            kept.difference_update(group)
-        return stays
+        return bool(evidence.harms(0)) and found.estimate > middle
 
-    def narrow(group: Sequence[int], needed: int) -> bool:
-        """Halve a group that the harm needs. False gives up, since the harm needs too many separate groups."""
-        if len(group) == 1:
-            return True
-        first, second = group[: len(group) // 2], group[len(group) // 2 :]
-        if discard(first):
-            return narrow(second, needed)
-        if discard(second):
-            return narrow(first, needed)
-        return needed < MAX_TOGETHER and narrow(first, needed + 1) and narrow(second, needed + 1)
-
-    narrow(sorted(suspects), 1)
+    kept, rest = list[int](), sorted(suspects)
+    while rest and not (kept and stays(kept)):
+        # One more than may be named, since confirming leaves out a change that chance kept.
+        if len(kept) > MAX_TOGETHER:
+            return None
+        # The shortest start of the rest with which the harm stays ends in a change that it needs.
+        last = bisect_left(range(1, len(rest)), True, key=lambda size: stays([*kept, *rest[:size]]))
+        kept.append(rest[last])
+        del rest[last:]
     return frozenset(kept)
 
 
 def _confirm(kept: Mixture, sample: Sampler, harm: _Evidence) -> dict[int, Effect]:
     """The effect of each change, if the harm needs every one. A second, larger look leaves out the idle ones."""
     size = min(max(math.ceil(20 * statistics.variance(harm.harms(0, 1)) / harm.gap**2), 20), 100)
-    for count in (size, 2 * size):
+    # Inputs that the search has not seen come first, since a model may answer a known one just as before.
+    for start, count in ((MAX_SAMPLES, size), (MAX_SAMPLES + size, 2 * size)):
         changes = sorted(kept)
-        evidence = harm._replace(samples=sample([kept, *(kept - {change} for change in changes)], 0, count))
+        evidence = harm._replace(samples=sample([kept, *(kept - {change} for change in changes)], start, count))
         found = {change: evidence.bounds(0, less, _CONFIRMING) for less, change in enumerate(changes, 1)}
         if all(bounds.low > 0 for bounds in found.values()):
             return {change: evidence.effect(less) for less, change in enumerate(changes, 1)}

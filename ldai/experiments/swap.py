@@ -7,12 +7,12 @@ from ldai.core.errors import InputError
 from ldai.core.messages import Message
 from ldai.core.redaction import default_redactor
 from ldai.core.run import ModelStep, Run
-from ldai.experiments.backends import choose_backend
 from ldai.experiments.configs import Config
 from ldai.experiments.options import Options
 from ldai.experiments.rendering import AS_RECORDED
-from ldai.experiments.replayer import NoAnswerError, Replayer, prices_of
+from ldai.experiments.replayer import NoAnswerError, Replayer
 from ldai.experiments.rerun import Order, Walk
+from ldai.experiments.setup import Setup
 from ldai.experiments.traffic import open_store, read_traces, why_not_replayable
 
 
@@ -50,8 +50,6 @@ def swap_step(
     original = whole._replace(steps=(recorded,))
     if why := why_not_replayable(original):
         raise InputError(f"Step {step} cannot be replayed: {why}.")
-    if (backend := choose_backend(options, "live")) is None:
-        raise InputError("--swap-step calls a model, so it needs a live back end.")
     messages = list(recorded.request.messages)
     if with_input is not None:
         last = max((index for index, message in enumerate(messages) if message.role == "user"), default=len(messages))
@@ -59,16 +57,19 @@ def swap_step(
     changed = whole._replace(steps=(recorded._replace(request=recorded.request._replace(messages=tuple(messages))),))
     config = Config(with_model, {"model": with_model}, sections=frozenset({"model"})) if with_model else AS_RECORDED
     orders, notes = [Order(changed, config)], []
-    with Replayer(backend, options | {"resume": None}, "swap", Walk(lock_step=True)) as replayer:
-        if replayer.needs_stand_ins(orders[0]):
-            orders.append(Order(original, AS_RECORDED, "baseline"))
-            notes.append("The input was redacted: it got stand-ins, and the original step was rerun with them.")
-        made = replayer.run(orders)
-    steps, prices = [], prices_of(options)
+    with Setup(options | {"resume": None}, "live") as setup:
+        if setup.backend is None:
+            raise InputError("--swap-step calls a model, so it needs a live back end.")
+        with Replayer(setup, "swap", Walk(lock_step=True)) as replayer:
+            if replayer.needs_stand_ins(orders[0]):
+                orders.append(Order(original, AS_RECORDED, "baseline"))
+                notes.append("The input was redacted: it got stand-ins, and the original step was rerun with them.")
+            made = replayer.run(orders)
+    steps = []
     for side in (*made, default_redactor().run(original))[:2]:
         if side is None:
             raise NoAnswerError("The step was not run: it was interrupted, or would cost more than --max-cost.")
-        steps.append(side.model_steps[0]._replace(cost=prices.of_step(side.model_steps[0])))
+        steps.append(side.model_steps[0]._replace(cost=setup.prices.of_step(side.model_steps[0])))
     return Swap(whole.id, step, steps[1], steps[0], tuple(notes))
 
 
@@ -76,7 +77,8 @@ def _find(source: str | os.PathLike[str] | Run, number: int, store: Any) -> tupl
     if isinstance(source, Run) or os.path.exists(source) or str(source).endswith(".agentlog"):
         runs = read_traces([source])
     else:
-        runs = [open_store(store).get(str(source))]
+        with open_store(store) as opened:
+            runs = [opened.get(str(source))]
     steps = dict(enumerate(((run, step) for run in runs for step in run.steps), 1))
     run, step = steps.get(number, (None, None))
     if run and isinstance(step, ModelStep):

@@ -5,6 +5,7 @@ import os
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,23 +38,23 @@ class Traffic(NamedTuple):
         return self.runs
 
 
-def open_store(store: Any) -> Any:
-    """A Store, or the one at a path or URL. Only experiments on a store pay for importing the SQL toolkit."""
-    return store if hasattr(store, "shadow_pairs") else importlib.import_module("ldai.store.database").Store(store)
+def open_store(store: Any) -> AbstractContextManager[Any]:
+    """A Store, which stays open, or the one at a path or URL. Only experiments on a store import the SQL toolkit."""
+    if hasattr(store, "shadow_pairs"):
+        return nullcontext(store)
+    return closing(importlib.import_module("ldai.store.database").Store(store))
 
 
 def stored_runs(store: Any, task_type: str | None = None) -> list[Run]:
     """The latest served and recorded runs, oldest first."""
-    opened = open_store(store)
-    runs = list(
-        opened.runs(task_type=task_type, kind=("primary", "recorded"), limit=MAX_STORED_RUNS, newest_first=True)
-    )
+    with open_store(store) as opened:
+        kinds = ("primary", "recorded")
+        runs = list(opened.runs(task_type=task_type, kind=kinds, limit=MAX_STORED_RUNS, newest_first=True))
+        if not runs:
+            cause = f'{opened.name} has no runs of "{task_type}". Name others with --config.'
+            raise InputError(opened.why_empty() or cause)
     if len(found := {run.task_type for run in runs}) > 1:
         raise InputError(f"The store holds several kinds of run ({', '.join(sorted(found))}). Pick one with --config.")
-    if not runs:
-        raise InputError(
-            opened.why_empty() or f'{opened.name} has no runs of "{task_type}". Name others with --config.'
-        )
     return runs[::-1]
 
 

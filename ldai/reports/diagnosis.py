@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from ldai.core.errors import InputError
+from ldai.core.values import Json
 from ldai.experiments.changes import Change
 from ldai.experiments.diagnosis import Diagnosis
 from ldai.experiments.options import FilePath
@@ -56,16 +56,14 @@ def comment(diagnosis: Diagnosis) -> str:
 
 
 def write_files(diagnosis: Diagnosis, report: FilePath | None, markdown: FilePath | None) -> None:
-    for path, make in (
-        (report, lambda: json.dumps(diagnosis.to_json(), indent=2) + "\n"),
-        (markdown, lambda: comment(diagnosis)),
-    ):
-        if path:
-            try:
-                Path(path).parent.mkdir(parents=True, exist_ok=True)
-                Path(path).write_text(make(), "utf-8")
-            except OSError as error:
-                raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+    if report:
+        write_json(report, diagnosis.to_json())
+    if markdown:
+        Path(markdown).write_text(comment(diagnosis), "utf-8")
+
+
+def write_json(path: FilePath, data: Json) -> None:
+    Path(path).write_text(json.dumps(data, indent=2) + "\n", "utf-8")
 
 
 def _change(change: Change, undo: bool = False, limit: int = 2_000) -> str:
