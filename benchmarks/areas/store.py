@@ -1,13 +1,11 @@
 """The store: redaction, prices, sustained writing, reading back, and the commands on a small and a large store."""
 
 import random
-import sqlite3
 import sys
 import tempfile
 import time
 import timeit
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
@@ -19,6 +17,7 @@ from ldai.core.messages import Usage
 from ldai.core.prices import Prices
 from ldai.core.redaction import redact
 from ldai.store.database import Store
+from tests.support.postgres import find_binaries, running_postgres
 
 CHILDREN = ROOT / "benchmarks/children"
 RATE = 5000
@@ -30,7 +29,10 @@ def rows(seed: int, full: bool) -> Iterator[Row]:
         folder = Path(name)
         yield from _redaction(seed, folder)
         yield _pricing()
-        yield from _sustained(seed, folder, 60 if full else 9)
+        yield from _sustained(seed, str(folder / "steady.db"), "SQLite", 60 if full else 9)
+        if find_binaries():
+            with running_postgres() as server:
+                yield from _sustained(seed, server.new_database(), "PostgreSQL", 6)
         yield from _writing(seed, folder)
         for size in (1000, 1_000_000 if full else 20_000):
             yield from _commands(seed, folder / f"{size}.db", size)
@@ -65,14 +67,14 @@ def _pricing() -> Row:
     return Row("price a call", ours, "µs", None, "genai-prices", theirs)
 
 
-def _sustained(seed: int, folder: Path, seconds: int) -> Iterator[Row]:
-    path, sent = folder / "steady.db", seconds * RATE
-    got = child_json(sys.executable, CHILDREN / "store_traffic.py", path, seed, seconds, RATE)
-    with closing(sqlite3.connect(path)) as file:
-        stored = file.execute("SELECT count(*) FROM ldai_runs WHERE status = 'completed'").fetchone()[0]
-    name = f"{RATE:,} runs a second for {seconds} s"
+def _sustained(seed: int, target: str, database: str, seconds: int) -> Iterator[Row]:
+    sent = seconds * RATE
+    got = child_json(sys.executable, CHILDREN / "store_traffic.py", target, seed, seconds, RATE)
+    with Store(target) as store:
+        stored = store.database.rows("SELECT count(*) FROM ldai_runs WHERE status = 'completed'")[0][0]
+    name = f"{database}, {RATE:,} runs/s for {seconds} s"
     yield Row(f"{name}: not stored", sent + 1 - stored, "runs", sent)
-    yield Row(f"{name}: time to the last commit", got["seconds"], "s", sent, "offered", seconds)
+    yield Row(f"{name}: last commit", got["seconds"], "s", sent, "offered", seconds)
     yield Row(f"{name}: writer CPU a run", got["writer_us"], "µs", sent, "budget", 1e6 / RATE)
     yield Row(f"{name}: deepest buffer", got["deepest"], "runs", sent)
     yield Row(f"{name}: growth after a third", got["peak_mb"] - got["early_mb"], "MB", sent, memory_mb=got["peak_mb"])
@@ -98,8 +100,16 @@ def _commands(seed: int, path: Path, size: int) -> Iterator[Row]:
     ldai, floor = (sys.executable, "-m", "ldai"), "shadow --help"
     theirs = fastest([peer_python("shadow-diff").with_name("shadow"), "--help"]).wall_s * 1000
     reading = (["traces"], ["inspect", run.id[:13]], ["waterfall", run.id[:13]], ["cost", "--last", "7d"])
-    for command in (*reading, ["forget", "user-1"], ["prune", "--older-than", "191h"]):
+    scans = (["traces", "--tag", "no=such"], ["forget", "user-1"], ["prune", "--older-than", "191h"])
+    for command in (*reading, *scans):
         ran = (fastest if command in reading else timed)([*ldai, *command, "--db", path])
         if ran.code:
             raise RuntimeError(f"ldai {command} exited {ran.code}")
-        yield Row(f"ldai {command[0]}", ran.wall_s * 1000, "ms", size, floor, theirs)
+        yield Row(
+            f"ldai {command[0]}" + " --tag, which none has" * ("--tag" in command),
+            ran.wall_s * 1000,
+            "ms",
+            size,
+            floor,
+            theirs,
+        )

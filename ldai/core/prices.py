@@ -1,6 +1,7 @@
 """What a model call costs, in USD. Unknown is None, never zero."""
 
 import importlib
+import math
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -102,7 +103,7 @@ def _read_table(document: Document) -> dict[str, Rates]:
     table = document.data
     if not isinstance(table, Mapping):
         raise document.error((), 'prices are a mapping of model names, such as {"my-model": [0.000001, 0.000004]}')
-    if (per := table.get("_per", 1)) not in (1, 1000, _MILLION):
+    if (per := _number(table.get("_per", 1))) not in (1, 1000, _MILLION):
         raise document.error(("_per",), "must be 1, 1000 or 1000000: the number of tokens that each price is for")
     rates = {}
     for model, entry in table.items():
@@ -114,7 +115,7 @@ def _read_table(document: Document) -> dict[str, Rates]:
     return rates
 
 
-def _read_rates(entry: Any, per: int) -> Rates:
+def _read_rates(entry: Any, per: float) -> Rates:
     if isinstance(entry, list | tuple) and len(entry) == 2:
         entry = {"input": entry[0], "output": entry[1]}
     if not isinstance(entry, Mapping) or not {"input", "output"} <= entry.keys():
@@ -130,12 +131,15 @@ def _read_rates(entry: Any, per: int) -> Rates:
     return Rates(given, made, found.get("cached_input") or given, written, found.get("reasoning") or made)
 
 
-def _read_figure(name: str, figure: Any, per: int) -> float:
+def _number(figure: Any) -> float:
     try:
-        price = float(str(figure)) / per
+        return float(str(figure))
     except ValueError:
-        price = -1
-    if not price >= 0:
+        return math.nan
+
+
+def _read_figure(name: str, figure: Any, per: float) -> float:
+    if not 0 <= (price := _number(figure) / per) < math.inf:
         raise InputError(f'"{name}" must be a number of USD, 0 or more, such as 0.000002')
     if price > _MAX_PER_TOKEN and name != "batch_discount":
         raise InputError(f'"{name}" comes to ${price:g} a token. For prices per million tokens, add "_per": 1000000')

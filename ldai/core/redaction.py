@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
 from os import PathLike
@@ -102,7 +103,10 @@ def _read_patterns(patterns: Patterns) -> list[SecretPattern]:
             raise InputError(
                 f'The redaction pattern "{name}" needs a name of letters, digits and "_", and a regular expression.'
             )
-        own.append(SecretPattern(name, regex))
+        if "\b" in regex:
+            raise InputError(f'The redaction pattern "{name}" holds a backspace. In double quotes, write \\b as \\\\b.')
+        # Some editors save an accent as a character of its own, and most text does not have it that way.
+        own += [SecretPattern(name, form) for form in dict.fromkeys((regex, unicodedata.normalize("NFC", regex)))]
     return own
 
 
@@ -113,7 +117,12 @@ def _built_in() -> Search:
 
 def read_redactor(path: str | PathLike[str]) -> Redactor:
     """A redactor with the patterns of a JSON or YAML file, which maps names to regular expressions."""
-    patterns = read_document(path).parse(dict[str, str])
+    document = read_document(path)
+    if not isinstance(document.data, dict):
+        raise document.error(
+            (), 'patterns are a mapping of names to regular expressions, such as {"ticket": "T-[0-9]+"}'
+        )
+    patterns = document.parse(dict[str, str])
     try:
         return Redactor(patterns)
     except InputError as error:

@@ -1,7 +1,9 @@
 """Finds secrets and private values in a text, and puts markers in their place."""
 
 import importlib
+import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -102,6 +104,8 @@ class Search:
 def _spellings(value: str) -> tuple[tuple[bytes, bool], ...]:
     """Each way in which a private value may be written, and whether its case counts. "US" must not hide "us"."""
     forms = {value, to_json(value)[1:-1], value.strip()}
+    if not value.isascii():
+        forms |= {json.dumps(value)[1:-1], unicodedata.normalize("NFC", value), unicodedata.normalize("NFD", value)}
     if len(value) < 4:
         return tuple((_encode(form), True) for form in forms if form.strip())
     folded = {_encode(cased).lower() for form in forms for cased in (form, form.lower(), form.upper(), form.title())}

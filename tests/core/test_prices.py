@@ -58,7 +58,7 @@ def test_shadow_diffs_price_file_is_read_and_wins(tmp_path):
     assert prices.cost("acme", Usage(1000, 100, 900, 0, 50)) == pytest.approx(100e-6 + 900e-7 + 200e-6)
     stored = served()._replace(steps=(served().steps[0]._replace(cost=9.0),))
     assert (Prices().of_run(stored), prices.of_run(stored)) == (9.0, pytest.approx(0.0012))
-    assert Prices({"_per": 1_000_000, "acme": [2.5, 10], "free": [0, 0]}).cost("acme", MILLION) == pytest.approx(2.5)
+    assert Prices({"_per": "1000000", "acme": [2.5, "10"], "free": [0, 0]}).cost("acme", MILLION) == pytest.approx(2.5)
     assert Prices({"free": [0, 0]}).cost("free", MILLION) == 0
 
 
@@ -70,7 +70,8 @@ def test_shadow_diffs_price_file_is_read_and_wins(tmp_path):
         ("{input: 1.0e-6}", 'with "input" and "output"'),
         ("{input: 0, output: 0, cached: 0}", '"cached" is not a known field'),
         ("['0,5', 0]", "must be a number"),
-        ("[-1, .nan]", "must be a number"),
+        ("[-1, 0]", "must be a number"),
+        ("[0, .inf]", "must be a number"),
     ],
 )
 def test_a_wrong_price_is_refused_with_its_line(tmp_path, entry, message):

@@ -7,7 +7,7 @@ from hypothesis import given, strategies as st
 from ldai.core.context import Context, Privacy
 from ldai.core.errors import InputError
 from ldai.core.messages import Message, Request, Response, Usage
-from ldai.core.redaction import Redactor, redact, set_redactor
+from ldai.core.redaction import Redactor, read_redactor, redact, set_redactor
 from ldai.core.run import ModelStep, Run
 from ldai.core.run_format import dump_run
 from tests.support.stored_runs import agent, served, user, variation
@@ -101,6 +101,20 @@ def test_patterns_come_from_a_file_or_are_set_for_the_process(tmp_path, monkeypa
         set_redactor(None)
 
 
+def test_a_pattern_saved_with_a_separate_accent_still_matches():
+    assert Redactor({"staff": "e\u0301-[0-9]"}).text("é-1 e-1") == "[REDACTED:staff] e-1"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("", "a mapping of names"), ("- T-1", "a mapping of names"), ('t: "\\bT-1"', "backspace"), ("t: T(", "RE2")],
+)
+def test_a_file_of_patterns_that_would_miss_secrets_is_refused(tmp_path, text, message):
+    (tmp_path / "patterns.yaml").write_text(text)
+    with pytest.raises(InputError, match=f"patterns.yaml.*{message}"):
+        read_redactor(tmp_path / "patterns.yaml")
+
+
 def test_json_keeps_its_counts_and_loses_its_secrets():
     value = {
         "max_tokens": 512,
@@ -149,8 +163,9 @@ def test_private_attributes_go_from_the_prompt_the_answer_and_the_variables():
 
 
 def test_a_private_value_from_a_task_goes_even_when_written_as_json():
-    run = Redactor().run(served(json.dumps({"street": 'The "Mill"\nLane'}), private=('The "Mill"\nLane',)))
-    assert run.input.content == '{"street": "[REDACTED:private]"}'
+    for street in ('The "Mill"\nLane', "Große Straße"):
+        run = Redactor().run(served(json.dumps({"street": street}), private=(street,)))
+        assert run.input.content == '{"street": "[REDACTED:private]"}'
 
 
 def test_a_picture_is_not_damaged():
