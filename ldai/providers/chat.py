@@ -41,7 +41,7 @@ def write(request: Request) -> dict[str, Json]:
 
 def _message(message: Message) -> dict[str, Json]:
     role, content = message.role, message.content
-    data = {"role": role, "content": content if type(content) is str else for_chat(content)}
+    data: dict[str, Json] = {"role": role, "content": content if type(content) is str else for_chat(content)}
     if role == "tool":
         data["tool_call_id"] = message.tool_call_id
     elif message.name:
@@ -78,7 +78,7 @@ def read_usage(usage: JsonObject | None) -> Usage | None:
 class _Call:
     def __init__(self, call_id: Json) -> None:
         self.id = call_id
-        self.name = ""
+        self.name: Json = ""
         self.arguments: list[str] = []
         self.extra: dict[str, Json] = {}
 

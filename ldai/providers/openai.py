@@ -35,7 +35,7 @@ class OpenAIHandler(SdkHandler):
 
     def _elsewhere(self, base_url: str, api_key: str) -> dict[str, Any]:
         settings = super()._elsewhere(base_url, api_key)
-        settings["default_headers"]["Authorization"] = f"Bearer {api_key}"
+        settings["default_headers"]["Authorization"] = f"Bearer {api_key.strip()}"
         return settings
 
 

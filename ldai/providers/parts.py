@@ -39,7 +39,7 @@ def media_of(part: JsonObject) -> Media | None:
 def _convert(content: Content, own: tuple[str, ...], text_type: str, write: Callable[[Media], Json]) -> Json:
     if isinstance(content, str):
         return content
-    parts = []
+    parts: list[Json] = []
     for part in content:
         if (kind := part.get("type")) in _TEXTS and kind != text_type:
             parts.append({"type": text_type, "text": part.get("text")})

@@ -24,19 +24,24 @@ _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "content_filter": "
 
 
 def model_for(provider: str, request: Request) -> models.Model:
-    if not (request.region and provider == "bedrock"):
+    if provider != "bedrock":
         return models.infer_model(f"{provider}:{request.model}")
     # The region becomes part of a host name.
-    if not _REGION.fullmatch(request.region):
+    if request.region and not _REGION.fullmatch(request.region):
         raise InputError(f'The region of variation "{request.variation_key}" must be a name such as "us-east-1".')
     kind: Any = providers.infer_provider_class(provider)
-    return models.infer_model(f"{provider}:{request.model}", lambda _: kind(region_name=request.region))
+    bedrock = kind(region_name=request.region or None)
+    if is_background(request):
+        # botocore ignores max_retries, and obeys the first handler that answers.
+        bedrock.client.meta.events.register_first("needs-retry.bedrock-runtime", lambda **_: False)
+    return models.infer_model(f"{provider}:{request.model}", lambda _: bedrock)
 
 
 async def call(model: models.Model, request: Request, on_text: Callable[[str], None] | None) -> Response:
     history = _history(request.messages)
-    options: dict[str, Any] = {"model_settings": _settings(request), "model_request_parameters": _wanted(request)}
-    async with asyncio.timeout(request.timeout):
+    settings = _settings(model, request)
+    options: dict[str, Any] = {"model_settings": settings, "model_request_parameters": _wanted(request)}
+    async with asyncio.timeout(parameters.timeout(request)):
         if on_text is None:
             return _response(await direct.model_request(model, history, **options))
         async with direct.model_request_stream(model, history, **options) as stream:
@@ -52,14 +57,12 @@ async def call(model: models.Model, request: Request, on_text: Callable[[str], N
         return _response(stream.get())
 
 
-def _settings(request: Request) -> ModelSettings:
+def _settings(model: models.Model, request: Request) -> ModelSettings:
     fields = thaw(parameters.body_fields(request))
     parameters.rename(fields, parameters.MAX_TOKENS, "max_tokens")
     parameters.listed_stops(fields)
-    if is_background(request):
+    if is_background(request) and "max_retries" not in model.unsupported_settings:
         fields["max_retries"] = 0
-    if (seconds := parameters.timeout(request)) is not None:
-        fields["timeout"] = seconds
     if request.is_shadow:
         # A provider's own settings have its name before them, and some of those turn on tools.
         fields = {name: value for name, value in fields.items() if name in ModelSettings.__annotations__}

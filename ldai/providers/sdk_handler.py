@@ -85,10 +85,17 @@ class SdkHandler(Handler):
         lines = os.environ.get(f"{self._package.upper()}_CUSTOM_HEADERS", "").splitlines()
         return {line.partition(":")[0].strip(): self._sdk.omit for line in lines if ":" in line}
 
+    def _make(self, kind: str, **options: Any) -> Any:
+        client = getattr(self._sdk, kind)(**self._settings(), **options)
+        if client.api_key:
+            # A key read from a file often ends in a line break, and the HTTP client's error would quote the key.
+            client.api_key = client.api_key.strip()
+        return client
+
     def _build(self, background: bool) -> Any:
         sdk, given = self._sdk, self._given
         if given is None:
-            return getattr(sdk, self._classes[0])(**self._settings())
+            return self._make(self._classes[0])
         if callable(given):
             return given()
         if not background and os.getpid() == self._pid:
@@ -105,7 +112,7 @@ class SdkHandler(Handler):
         """None means that there is no async client for this loop, and the sync one answers from a thread."""
         sdk, given = self._sdk, self._given_async
         if self._given is None:
-            return getattr(sdk, self._classes[1])(**self._settings(), http_client=pools(sdk.DefaultAsyncHttpxClient))
+            return self._make(self._classes[1], http_client=pools(sdk.DefaultAsyncHttpxClient))
         if given is None or callable(given):
             return given and given()
         if _has_default_transport(given):

@@ -11,6 +11,7 @@ from ldai.core.errors import ProviderError
 from ldai.providers import arrival
 from ldai.providers.anthropic import AnthropicHandler
 from ldai.providers.openai import OpenAIHandler
+from ldai.providers.registry import Builtins
 from tests.support.providers import CHAT, MESSAGES, ask, call, delta, events
 from tests.support.scripted_server import ScriptedServer
 
@@ -158,3 +159,12 @@ def test_a_redirect_carries_no_key_to_another_server(server, kind):
             assert error.status_code == 307
     assert "secret" in str(server.requests[0][1])
     assert not any("secret" in str(headers) for _, headers, _ in other.requests)
+
+
+@pytest.mark.parametrize("provider", ["openai", "azure_openai", "groq", "anthropic"])
+def test_a_key_that_ends_in_a_line_break_works(server, monkeypatch, provider):
+    server.script = lambda connection: connection.reply({**CHAT, **MESSAGES})
+    monkeypatch.setenv(f"{provider.upper()}_{'ENDPOINT' if 'azure' in provider else 'BASE_URL'}", server.url)
+    monkeypatch.setenv(f"{provider.upper()}_API_KEY", "secret\r\n")
+    assert Builtins().get(provider)(ask(is_shadow=True)).text == "Hi"
+    assert any(value.endswith("secret") for value in server.requests[0][1].values())

@@ -4,11 +4,13 @@ from pydantic_ai import messages
 from pydantic_ai.models.function import FunctionModel
 
 from examples.demo.simulated_model import SimulatedModel
-from ldai.core.messages import Message, Tool
+from ldai.core.errors import InputError
+from ldai.core.messages import Message, Tool, Usage
 from ldai.providers.openai import OpenAIHandler
 from ldai.providers.pydantic_ai import PydanticAIHandler
 from ldai.providers.registry import Builtins
 from tests.support.providers import answer_with, ask, call, sent
+from tests.support.scripted_server import ScriptedServer
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 
@@ -70,3 +72,33 @@ def test_a_background_call_ends_at_its_timeout():
 def test_a_flag_can_name_model_providers_only():
     assert isinstance(Builtins().get("Bedrock"), PydanticAIHandler)
     assert Builtins().get("claude-agent") is None
+
+
+@pytest.fixture
+def bedrock(monkeypatch):
+    pytest.importorskip("boto3")
+    with ScriptedServer() as server:
+        for name in ("AWS_PROFILE", "AWS_BEARER_TOKEN_BEDROCK", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"):
+            monkeypatch.delenv(name, raising=False)
+        settings = {"ENDPOINT_URL": server.url, "ACCESS_KEY_ID": "id", "SECRET_ACCESS_KEY": "secret"}
+        for name, value in {**settings, "EC2_METADATA_DISABLED": "true", "MAX_ATTEMPTS": "2"}.items():
+            monkeypatch.setenv(f"AWS_{name}", value)
+        yield server
+
+
+@pytest.mark.filterwarnings("error::pydantic_ai.exceptions.UnsupportedSettingWarning")
+def test_bedrock_answers_in_the_variations_region_and_never_retries_a_shadow(bedrock):
+    handler = Builtins().get("Bedrock:Anthropic")
+    request = ask(model="anthropic.claude-3-5-haiku-20241022-v1:0", region="eu-west-1", is_shadow=True, timeout=30)
+    usage = {"inputTokens": 3, "outputTokens": 2, "cacheReadInputTokens": 10, "totalTokens": 15}
+    message = {"role": "assistant", "content": [{"text": "Hi"}]}
+    bedrock.script = lambda each: each.reply({"output": {"message": message}, "stopReason": "end_turn", "usage": usage})
+    assert handler(request)[:2] == ("Hi", Usage(13, 2, 10))
+    assert "/eu-west-1/" in bedrock.requests[0][1]["authorization"]
+
+    bedrock.script = lambda each: each.reply({"message": "Slow"}, 429, **{"x-amzn-errortype": "ThrottlingException"})
+    with pytest.raises(Exception, match="Slow") as raised:
+        handler(request)
+    assert (raised.value.status_code, len(bedrock.requests)) == (429, 2)
+    with pytest.raises(InputError, match="region"):
+        handler(request._replace(region="a.b/c"))
