@@ -24,10 +24,6 @@ _SWEEPS = {"errors": 3, "safety": 3, "conformance": 3, "semantic": 3, "trajector
 _SIDE_FIELDS = {"latency": "latency_ms", "cost": "cost", "reasoning": "reasoning_tokens", "verbosity": "output_tokens"}
 _LOOK_GROWTH = 1.35
 
-# A run that costs 11 times the usual, once in 100, is worth the default margin. It stays unseen for 350 units 3% of
-# the time, and whoever looks continuously promotes at the first chance.
-_UNSEEN_COST = 10 * 3.5
-
 
 class Rule(NamedTuple):
     """How one axis is decided. `margin` is on the scale that is reported."""
@@ -158,8 +154,6 @@ def _status(rule: Rule, found: Spread, live: bool) -> AxisStatus:
         return "worse"
     if high < 0 and rule.name not in _NEVER_BETTER:
         return "better"
-    if rule.name == "cost" and live and estimate + _UNSEEN_COST / found.units >= margin:
-        return "unclear"
     return "no_worse" if high < margin else "unclear"
 
 

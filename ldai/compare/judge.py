@@ -121,6 +121,8 @@ class Judging:
         return key in self._replies
 
     def _take(self, run: Run, current: _Round) -> None:
+        if on_judged := self._options.get("on_judged"):
+            on_judged(run)
         key, response = current.running.pop(run.id), run.response
         current.calls += 1
         cost = self._prices.of_run(run)

@@ -36,6 +36,8 @@ class Options(TypedDict, total=False):
     judge_max_pairs: int | None
     judge_cache: Any
     """The store that keeps judgements, or False. Default: the report's store, or without `handlers` the default one."""
+    on_judged: Callable[[Run], object] | None
+    """Called with each run of the judge, as it ends."""
     scores: Scores | None
     """A CSV or JSONL file, a mapping by run id or by key, Score values, or a function of a run. More is better."""
     policy: Any
