@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ldai.cli.comparison_options import Control, PairBy, comparison_options, gathers
+from ldai.cli.comparison_options import Control, PairBy, comparison_options, gathers, with_progress
 from ldai.cli.options import AsJson
 from ldai.compare.options import Options
 from ldai.core.errors import InputError
@@ -58,7 +58,10 @@ def certify(
     # Verifying does not pay for the comparison's imports.
     issuer = importlib.import_module("ldai.experiments.certificate")
     files = {"baseline": baseline, "config": config, "baseline_config": baseline_config, "key": signing_key}
-    certificate = issuer.certify(trace, output, agent_id=agent_id, pair_by=pair_by, control=control, **files, **options)
+    with with_progress(options) as watched:
+        certificate = issuer.certify(
+            trace, output, agent_id=agent_id, pair_by=pair_by, control=control, **files, **watched
+        )
     print(json.dumps(certificate, indent=2) if as_json else certificates.issued(certificate, output))
     raise typer.Exit(issuer.shows_regression(certificate))
 

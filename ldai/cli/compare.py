@@ -12,7 +12,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from ldai.cli.comparison_options import Control, PairBy, comparison_options, gathers
+from ldai.cli.comparison_options import Control, PairBy, comparison_options, gathers, with_progress
 from ldai.cli.options import AsJson, Database
 from ldai.compare import api
 from ldai.compare.options import Options
@@ -90,12 +90,13 @@ def report(
 ) -> None:
     """Compare each shadow with its primary: promote, reject or wait. Look as often as you like.
 
-    Exits 1 if any is rejected.
+    Exits 1 if any is rejected, unless one of its variations has been edited since.
     """
     output.check(db, *options.values())
     if config and config.endswith(".agentlog"):
         raise InputError("report reads the store. For recordings: ldai diff BASELINE CANDIDATE.")
-    comparisons = api.report(db, config, shadow=shadow, **options)
+    with with_progress(options) as watched:
+        comparisons = api.report(db, config, shadow=shadow, **watched)
     output.show(comparisons, {"comparisons": [comparison.to_json() for comparison in comparisons]}, options, db)
 
 
@@ -111,7 +112,8 @@ def diff(
 ) -> None:
     """Compare two recordings: promote, reject or wait. Exits 1 on reject."""
     output.check(baseline, candidate, control, *options.values())
-    comparison = api.diff(baseline, candidate, pair_by=pair_by, control=control, **options)
+    with with_progress(options) as watched:
+        comparison = api.diff(baseline, candidate, pair_by=pair_by, control=control, **watched)
     output.show([comparison], comparison.to_json(), options)
 
 
@@ -133,13 +135,14 @@ def pairs(
 ) -> None:
     """Show the pairs of a comparison, worst first, with a word-level diff."""
     pair_views.check_axis(axis)
-    match sources or [None]:
-        case [config] if not (config and config.endswith(".agentlog")):
-            comparisons = api.report(db, config, shadow=shadow, **options)
-        case [str(baseline), str(candidate)]:
-            comparisons = [api.diff(baseline, candidate, pair_by=pair_by, control=control, **options)]
-        case _:
-            raise InputError("Give a config's key, or two recordings: ldai pairs BASELINE CANDIDATE.")
+    with with_progress(options) as watched:
+        match sources or [None]:
+            case [config] if not (config and config.endswith(".agentlog")):
+                comparisons = api.report(db, config, shadow=shadow, **watched)
+            case [str(baseline), str(candidate)]:
+                comparisons = [api.diff(baseline, candidate, pair_by=pair_by, control=control, **watched)]
+            case _:
+                raise InputError("Give a config's key, or two recordings: ldai pairs BASELINE CANDIDATE.")
     chosen = [pair_views.select(comparison, axis, search, limit=limit) for comparison in comparisons]
     print(
         json.dumps(pair_views.to_json(chosen), indent=2)

@@ -1,15 +1,18 @@
 """The options of every command that compares, declared once."""
 
+import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import typer
 
 from ldai.compare.options import Options
 from ldai.core.errors import InputError
+from ldai.reports.status_line import StatusLine
 
 Command = Callable[..., None]
 
@@ -66,6 +69,13 @@ def comparison_options(
         prices=pricing,
         semantic="lexical" if semantic == "bm25" else semantic,
     )
+
+
+@contextlib.contextmanager
+def with_progress(options: Options) -> Iterator[Options]:
+    """The options, with a line on standard error for a comparison that takes long."""
+    with StatusLine(sys.stderr, quiet_for=2.0) as line:
+        yield {**options, "progress": line.count}
 
 
 def gathers(name: str, gather: Callable[..., object]) -> Callable[[Command], Command]:

@@ -1,5 +1,7 @@
 """`ldai mcp-serve`."""
 
+import contextlib
+import sys
 from typing import Annotated
 
 import typer
@@ -23,5 +25,8 @@ def mcp_serve(
 
     No tool calls a model unless you pass --allow-spend.
     """
-    server = load_extra("ldai.mcp.server", "mcp")
-    server.build_server(db, allow_spend=allow_spend, max_cost=max_cost, handler=handler, flags=flags).run("stdio")
+    build_server = load_extra("ldai.mcp.server", "mcp").build_server
+    # Standard output carries the protocol, and a handler's module may print as it loads.
+    with contextlib.redirect_stdout(sys.stderr):
+        server = build_server(db, allow_spend=allow_spend, max_cost=max_cost, handler=handler, flags=flags)
+    server.run("stdio")

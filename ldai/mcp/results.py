@@ -72,11 +72,14 @@ class Comparison(BaseModel):
     shadow_id: str
     baseline: str
     candidate: str
+    is_control: Annotated[bool, Field(description="A shadow of the served variation itself: the noise floor.")]
+    superseded: Annotated[bool, Field(description="A variation was edited since, so a newer comparison counts.")]
     pairs: int
     more_pairs: int | None
     missing: dict[str, int]
     fates: dict[str, int]
     axes: dict[str, Axis]
+    similarity: Annotated[Data, Field(description="The mean, and its measure. It shows drift, not quality.")]
     saving: dict[str, float | None] | None
     violations: list[BrokenRule]
     facts: list[str]
@@ -153,9 +156,10 @@ class Gate(Result):
 class Diagnosis(Result):
     verdict: Verdict
     reason: str
+    finding: str
     tested: Annotated[bool, Field(description="False: nothing was replayed, so the changes are only suspects.")]
     total_traces: int
-    affected_traces: int
+    affected_traces: int | None
     causes: list[Data]
     suspects: list[Data]
     revert: Data | None
@@ -163,6 +167,7 @@ class Diagnosis(Result):
     examples: list[Data]
     model_calls: int
     cost: float | None
+    notes: list[str]
 
 
 class Verification(Result):

@@ -112,7 +112,7 @@ def subject(comparison: Comparison) -> str:
         if shared := next((folder for folder in new.parents if folder in old.parents), None):
             new, old = new.relative_to(shared), old.relative_to(shared)
         return f"{new} against {old}"
-    kind = ", A/A control" * comparison.is_control
+    kind = ", A/A control" * comparison.is_control + ", before an edit" * comparison.superseded
     return f"{comparison.config}: {candidate} against {baseline} (shadow {comparison.shadow_id}{kind})"
 
 
@@ -217,7 +217,7 @@ def spent(answer: Answer) -> str:
 
 def bisect_command(comparison: Comparison, db: str | None, options: Options | None = None) -> str | None:
     """The command that finds why a live shadow was rejected. Reports are passed around, so it holds no password."""
-    if comparison.verdict != "reject" or not comparison.shadow_id or comparison.is_control:
+    if comparison.verdict != "reject" or not comparison.shadow_id or comparison.is_control or comparison.superseded:
         return None
     words = ["ldai", "bisect", "--shadow", comparison.shadow_id, "--config", comparison.config]
     if db:

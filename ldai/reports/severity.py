@@ -10,16 +10,17 @@ Level = Literal["reject", "wait", "never", "severe", "moderate", "minor"]
 
 
 def fails(comparisons: Sequence[Comparison], level: Level = "reject") -> bool:
-    """A rejection reaches every level but `never`.
+    """A rejection reaches every level but `never`. A comparison from before an edit reaches none.
 
     `wait` asks that there is a candidate, and that each is promoted. `moderate` adds any worse axis, guarded or not,
     and any new violation of a warning. `minor` adds any new violation, and any estimate past its margin.
     """
     if level == "never":
         return False
-    if any(comparison.verdict == "reject" for comparison in comparisons):
+    current = [comparison for comparison in comparisons if not comparison.superseded]
+    if any(comparison.verdict == "reject" for comparison in current):
         return True
-    candidates = [comparison for comparison in comparisons if not comparison.is_control]
+    candidates = [comparison for comparison in current if not comparison.is_control]
     if level == "wait":
         return {comparison.verdict for comparison in candidates} != {"promote"}
     return level in ("moderate", "minor") and any(_is_flawed(comparison, level) for comparison in candidates)

@@ -62,10 +62,8 @@ def _axes(comparison: Comparison, paint: Paint) -> Iterator[str]:
     for axis, (name, status, *rest) in zip(axes, lines, strict=True):
         yield "  " + "  ".join([name, paint(status, axis.label), *rest])
     for axis in absent:
-        yield paint(
-            f"  {axis.name:<{widths[0]}}  {one_line(f'not measured ({axis.note})' if axis.note else 'not measured', _SENTENCE)}",
-            "quiet",
-        )
+        why = axis.note and f" ({one_line(axis.note, _SENTENCE)})"
+        yield paint(f"  {axis.name:<{widths[0]}}  not measured{why}", "quiet")
     if axes:
         yield paint("  Harm above 0 is worse. A margin in brackets is not guarded.", "quiet")
     for remark in figures.remarks(comparison):

@@ -27,25 +27,41 @@ _TOPICS = [
 ]
 
 
-def _variation(key, model, config):
-    value = {"model": {"name": model}, "provider": {"name": "openai"}, "instructions": "You help with orders."}
+def _variation(key, model, config, prompt="You help with orders."):
+    value = {"model": {"name": model}, "provider": {"name": "openai"}, "instructions": prompt}
     return parse_variation({"_ldMeta": {"variationKey": key}, **value}, config)
 
 
 def _step(variation, question, answer, at, ms):
-    request = variation.request((Message("system", "You help with orders."), Message("user", question)))
+    request = variation.request((Message("system", variation.source["instructions"]), Message("user", question)))
     usage = Usage(300 + 3 * len(question), len(answer) // 4 + 1)
     return (ModelStep(request, Response(answer, usage, stop_reason="end_turn"), at, ms),)
 
 
-def traffic(count, *, refuse=0.0, reword=0.0, lose=0.0, speed=0.6, extra="", config="support-bot", shadow="s1", seed=1):
+def traffic(
+    count,
+    *,
+    refuse=0.0,
+    reword=0.0,
+    lose=0.0,
+    speed=0.6,
+    extra="",
+    config="support-bot",
+    shadow="s1",
+    seed=1,
+    prompt="You help with orders.",
+):
     """(primary, shadow) runs. The shadow is cheaper. `extra` ends every question, and every answer of the shadow."""
     rng = random.Random(seed)
-    large, mini = _variation("large", "gpt-4o", config), _variation("mini", "gpt-4o-mini", config)
+    large, mini = _variation("large", "gpt-4o", config), _variation("mini", "gpt-4o-mini", config, prompt)
     sampled = Shadow(ShadowLink(shadow, large.key, large.fingerprint), mini, 1.0)
     for n in range(count):
         question, answer = rng.choice(_TOPICS)
-        question, days, at = question.format(n=10_000 + n) + extra, rng.randint(2, 9), 1_750_000_000.0 + 7 * n
+        question, days, at = (
+            question.format(n=10_000 + n) + extra,
+            rng.randint(2, 9),
+            1_750_000_000.0 + 86_400 * (seed % 100) + 7 * n,
+        )
         old = answer.format(n=10_000 + n, days=days, will="will")
         new = answer.format(n=10_000 + n, days=days, will="should" if rng.random() < reword else "will")
         new = (REFUSAL if rng.random() < refuse else new) + extra

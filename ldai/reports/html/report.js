@@ -161,10 +161,15 @@ async function browse(root) {
     find("matches").scrollIntoView();
   }
 
-  find("controls").addEventListener("input", (event) => {
-    if (event.target !== find("marking")) page = 0;
+  function restart() {
+    page = 0;
     filter();
-  });
+  }
+
+  find("search").addEventListener("input", restart);
+  find("axis").addEventListener("change", restart);
+  find("differing").addEventListener("change", restart);
+  find("marking").addEventListener("change", show);
   find("previous").addEventListener("click", () => turn(-1));
   find("next").addEventListener("click", () => turn(1));
 

@@ -1,0 +1,2 @@
+rules:
+  - {id: no-apology, kind: forbidden_text, params: {text: sorry}}
