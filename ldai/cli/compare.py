@@ -136,10 +136,12 @@ def pairs(
     """Show the pairs of a comparison, worst first, with a word-level diff."""
     pair_views.check_axis(axis)
     with with_progress(options) as watched:
-        match sources or [None]:
-            case [config] if not (config and config.endswith(".agentlog")):
+        match sources:
+            case None | []:
+                comparisons = api.report(db, shadow=shadow, **watched)
+            case [config] if not config.endswith(".agentlog"):
                 comparisons = api.report(db, config, shadow=shadow, **watched)
-            case [str(baseline), str(candidate)]:
+            case [baseline, candidate]:
                 comparisons = [api.diff(baseline, candidate, pair_by=pair_by, control=control, **watched)]
             case _:
                 raise InputError("Give a config's key, or two recordings: ldai pairs BASELINE CANDIDATE.")

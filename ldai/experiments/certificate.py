@@ -112,7 +112,7 @@ def _bind(files: Iterable[tuple[str, Path]], folder: Path) -> list[Bound]:
 
 def _contents(runs: Iterable[Run], trace: Place) -> dict[str, Json]:
     """What a reader wants to know of the trace at a glance. Prompts appear only as hashes."""
-    trace_ids, models, prompts, tools, count = set(), set(), set(), {}, 0
+    trace_ids, models, prompts, tools, count = set(), set(), set[str](), {}, 0
     for run in runs:
         count += 1
         trace_ids.add(run.trace_id)

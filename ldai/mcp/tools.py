@@ -150,17 +150,20 @@ class Tools:
         traces: Recording | None = None,
         candidate_traces: Recording | None = None,
         policy: File | None = None,
+        margins: Margins = None,
+        judge: Judge = None,
         backend: Annotated[Literal["none", "live"], Field(description="live replays, and spends money.")] = "none",
     ) -> results.Diagnosis:
         """Find which change between two configs causes a regression. Without replays it only lists suspects."""
-        options: dict[str, Any] = {"backend": backend, "flags": self.flags}
+        options: dict[str, Any] = {"backend": backend, "flags": self.flags, "policy": policy, "margins": margins}
         if backend == "live":
-            options |= {"max_cost": self._allowance("A live replay"), "handler": self.handler}
+            options |= {"max_cost": self._allowance("A live replay"), "judge": judge, "handler": self.handler}
+        elif judge:
+            raise InputError('A judge rates replays, so it needs the backend "live".')
         if shadow:
-            found = diagnose_shadow(shadow, config, store=self.db, policy=policy, **options)
+            found = diagnose_shadow(shadow, config, store=self.db, **options)
         elif baseline_config and candidate_config and traces:
-            files = {"candidate_traces": candidate_traces, "policy": policy}
-            found = diagnose(baseline_config, candidate_config, traces, **(options | files))
+            found = diagnose(baseline_config, candidate_config, traces, candidate_traces=candidate_traces, **options)
         else:
             raise InputError("Give a shadow, or else baseline_config, candidate_config and traces.")
         return _as(results.Diagnosis, found.to_json())

@@ -7,6 +7,7 @@ from ldai.compare.options import Options
 from ldai.compare.result import Comparison, Pair
 from ldai.core.redaction import redact
 from ldai.reports import figures
+from ldai.reports.bisect_command import bisect_command
 from ldai.reports.markdown import MAX_COMMENT_BYTES, block, code, details, escape, fit, table
 
 _WORST_SHOWN = 3
@@ -15,7 +16,7 @@ _MARKS = {"promote": "🟢", "reject": "🔴", "wait": "🟡"}
 
 def render(comparisons: Sequence[Comparison], db: str | None = None, options: Options | None = None) -> str:
     """One comment. Where it would be too long, the examples go first, and the verdicts stay."""
-    full = [_sections(each, figures.bisect_command(each, db, options)) for each in comparisons]
+    full = [_sections(each, bisect_command(each, db, options)) for each in comparisons]
     for kept in (None, -1, 2, 1):
         parts = list(itertools.chain.from_iterable(each[:kept] for each in full))
         if sum(len(part.encode()) + 2 for part in parts) <= MAX_COMMENT_BYTES - 200:

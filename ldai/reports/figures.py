@@ -1,24 +1,18 @@
 """Words a comparison's figures, so that every view says the same thing."""
 
-import math
-import re
-import shlex
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import PurePath
 
-from ldai.compare.options import Options
 from ldai.compare.result import AXES, RELATIVE_AXES, Answer, Axis, BrokenRule, Comparison, Divergence, Pair
 from ldai.compare.wording import counted as counted
 from ldai.core.messages import ToolCall
 from ldai.core.values import as_text, to_json
+from ldai.reports.amounts import duration as duration, money as money
 
 AXIS_HEADER = ("axis", "status", "baseline", "candidate", "harm", "interval", "margin")
 NOTHING_TO_COMPARE = 'No shadows to compare yet. Add one with "ldai shadow add", and give the client a store.'
 
-_URL_PASSWORD = re.compile(r"(://[^/:]*):.*(?=@)|(?<=[?&])\w*password=[^&]*")
-# A search that lacked these could not see what the report saw.
-_FOR_BISECT = ("policy", "judge", "flags", "prices", "scores", "unit", "guard", "unguard")
 _FLAWS = {
     "errors": "error",
     "safety": "refusal",
@@ -28,17 +22,6 @@ _FLAWS = {
     "judge": "judged worse",
     "score": "lower score",
 }
-
-
-def money(usd: float) -> str:
-    """Dollars, with at least two digits that are not zero: one request often costs less than a cent."""
-    size = abs(usd)
-    places = 0 if size >= 100 or not size else max(2, 1 - math.floor(math.log10(size)))
-    return f"{'-' if usd < 0 else ''}${size:,.{places}f}"
-
-
-def duration(ms: float) -> str:
-    return f"{ms / 1000:,.2f} s" if ms >= 1000 else f"{ms:.{0 if ms >= 10 else 1}f} ms"
 
 
 def change(axis: str, value: float, *, unit: bool = True, fine: bool = False) -> str:
@@ -213,20 +196,3 @@ def spent(answer: Answer) -> str:
     if answer.cost is not None:
         parts.append(money(answer.cost))
     return " · ".join(parts)
-
-
-def bisect_command(comparison: Comparison, db: str | None, options: Options | None = None) -> str | None:
-    """The command that finds why a live shadow was rejected. Reports are passed around, so it holds no password."""
-    if comparison.verdict != "reject" or not comparison.shadow_id or comparison.is_control or comparison.superseded:
-        return None
-    words = ["ldai", "bisect", "--shadow", comparison.shadow_id, "--config", comparison.config]
-    if db:
-        words += ["--db", _URL_PASSWORD.sub(r"\1", db)]
-    options = options or {}
-    for name in _FOR_BISECT:
-        value = options.get(name)
-        if value and isinstance(value, str | list):
-            words += [f"--{name}", value if isinstance(value, str) else ",".join(value)]
-    for axis, harm in (options.get("margins") or {}).items():
-        words += ["--margin", f"{axis}={harm:g}"]
-    return shlex.join(words)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from ldai.compare.options import Options
 from ldai.compare.result import Comparison
 from ldai.reports import figures
+from ldai.reports.bisect_command import bisect_command
 from ldai.reports.colours import PLAIN, Paint
 from ldai.reports.text import one_line, printable
 
@@ -22,7 +23,7 @@ def render(
     """`db` and `options` are as the user gave them, for the command that a rejection suggests."""
     reports = []
     for comparison in comparisons:
-        blocks = _blocks(comparison, figures.bisect_command(comparison, db, options), paint, width)
+        blocks = _blocks(comparison, bisect_command(comparison, db, options), paint, width)
         reports.append("\n\n".join("\n".join(lines) for lines in blocks if lines))
     return f"\n\n{paint('─' * width, 'quiet')}\n\n".join(reports) or figures.NOTHING_TO_COMPARE
 

@@ -225,6 +225,7 @@ def test_any_shape_of_result_is_bounded_or_refused():
         ("traces", {"limit": 10_000}, "less than or equal to 100"),
         ("gate", {"trace": "baseline.agentlog"}, "Give a policy"),
         ("diagnose", {}, "Give a shadow"),
+        ("diagnose", {"shadow": "s1", "judge": "gpt-4o"}, 'needs the backend "live"'),
         ("verify", {"certificate": "old.yaml"}, "old.yaml"),
     ],
 )

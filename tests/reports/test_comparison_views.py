@@ -12,6 +12,7 @@ from ldai.compare.api import compare
 from ldai.compare.result import Axis
 from ldai.core.messages import Response, ToolCall, Usage
 from ldai.reports import comparison_markdown, figures, html, pairs, status_line, terminal
+from ldai.reports.bisect_command import bisect_command
 from ldai.reports.colours import Paint
 from tests.support.views import MARKUP, traffic
 
@@ -114,15 +115,15 @@ def test_every_view_shows_odd_runs(spoil, sides):
     "db", ["postgresql://ada:hunter2@db/runs", "postgresql://db/runs?user=ada&password=hunter2&sslmode=require"]
 )
 def test_the_bisect_command_holds_no_password(db):
-    command = figures.bisect_command(compared(4, refuse=1.0), db)
+    command = bisect_command(compared(4, refuse=1.0), db)
     assert "hunter2" not in command
     assert "ada" in command
 
 
 def test_the_bisect_command_keeps_a_name_as_one_word():
     found = dataclasses.replace(compared(4, refuse=1.0), config="a'; echo $(b)")
-    assert shlex.split(figures.bisect_command(found, None))[4:] == ["--config", found.config]
-    assert figures.bisect_command(compared(4), None) is None
+    assert shlex.split(bisect_command(found, None))[4:] == ["--config", found.config]
+    assert bisect_command(compared(4), None) is None
 
 
 def test_recorded_text_adds_no_markup_or_mention_to_the_comment():

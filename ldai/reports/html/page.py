@@ -9,6 +9,7 @@ from pathlib import Path
 from ldai.compare.options import Options
 from ldai.compare.result import Comparison
 from ldai.reports import figures
+from ldai.reports.bisect_command import bisect_command
 from ldai.reports.html.elements import Markup, tag
 from ldai.reports.html.sections import article, status
 
@@ -41,7 +42,7 @@ def render(comparisons: Sequence[Comparison], db: str | None = None, options: Op
         for number, comparison in enumerate(comparisons, 1)
     ]
     articles = [
-        article(comparison, f"comparison-{number}", figures.bisect_command(comparison, db, options))
+        article(comparison, f"comparison-{number}", bisect_command(comparison, db, options))
         for number, comparison in enumerate(comparisons, 1)
     ]
     body = tag(

@@ -1,0 +1,7 @@
+"""An MCP server with one tool that does nothing: the floor for starting one."""
+
+from mcp.server.mcpserver import MCPServer
+
+server = MCPServer("bare", log_level="WARNING")
+server.add_tool(lambda: 0, name="nothing")
+server.run("stdio")
