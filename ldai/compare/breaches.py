@@ -31,7 +31,8 @@ def as_policy(policy: Any) -> Policy:
 
 def in_pairs(pairs: Sequence[Measured], policy: Policy) -> list[BrokenRule]:
     """A user's rules, with each run as a trace of its own. One new error or critical violation rejects."""
-    return _summary([_pair_changes(pair, policy) for pair in pairs if pair.answered], learned=False, rejects=True)
+    changes = [_pair_changes(pair, policy) for pair in pairs if pair.baseline.failure is None]
+    return _summary(changes, learned=False, rejects=True)
 
 
 def in_files(paired: Paired[Reading], policy: Policy) -> list[BrokenRule]:
@@ -60,7 +61,7 @@ def in_invariants(pairs: Sequence[Measured], units: Sequence[str], policy: Polic
 
 def _pair_changes(pair: Measured, policy: Policy) -> RuleChanges:
     changes = rule_changes([pair.baseline.compared_run], [pair.candidate.compared_run], policy)
-    if not pair.diverged:
+    if pair.answered and not pair.diverged:
         return changes
     return RuleChanges(*([found for found in side if _is_an_act(found, policy)] for side in changes))
 

@@ -59,7 +59,7 @@ def decide(
     if quality.lacking and not evidence.stripped:
         lacking.append(quality.lacking)
     if not (lacking or unclear) and quality.shown and len(evidence.pairs) > _TOO_FEW_TO_PROMOTE:
-        return _promote(evidence, axes, gains, quality.shown)
+        return _promote(evidence, axes, gains, quality.shown, violations)
     needs = {axis.name: axis.more_pairs for axis in unclear if axis.more_pairs}
     if quality.more_pairs:
         needs["whether the answers are the same"] = quality.more_pairs
@@ -81,15 +81,21 @@ def decide(
         elif not axis.more_pairs:
             lacking.append(f"{_figure(axis)} is too close to the margin to call")
             advice.append(f"More pairs will hardly settle {axis.name}. Decide what you accept: {_ways_out(axis)}.")
-    reason = "; ".join(lacking)
+    reason = "; ".join([*lacking, f"so far the candidate is better on {listed(gains)}"] if gains else lacking)
     return Decision("wait", f"{reason[0].upper()}{reason[1:]}.", (*advice, *_left_out_advice(evidence)), more)
 
 
-def _promote(evidence: Evidence, axes: Mapping[str, Axis], gains: Sequence[str], quality: str) -> Decision:
+def _promote(
+    evidence: Evidence, axes: Mapping[str, Axis], gains: Sequence[str], quality: str, violations: Sequence[BrokenRule]
+) -> Decision:
     rest = f"is better on {listed(gains)} and no worse on the other guards" if gains else "is no worse on any guard"
     reason = f"Over {counted(evidence.compared, 'pair')} the candidate {rest}, and {quality}"
     if unknown := [name for name in ("latency", "cost") if axes[name].guarded and axes[name].status == "not_measured"]:
         reason += f"; {listed(unknown)} {'is' if len(unknown) == 1 else 'are'} not measured"
+    if lesser := [rule for rule in violations if rule.count > rule.fixed]:
+        reason += (
+            f"; it breaks {counted(len(lesser), 'rule')} more often than the baseline, though not enough to reject"
+        )
     return Decision("promote", f"{reason}{_left_out(evidence)}.", _left_out_advice(evidence))
 
 
