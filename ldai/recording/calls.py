@@ -1,12 +1,11 @@
 """What the caller's thread notes of a call. It holds references only: all parsing happens in the background."""
 
 from collections.abc import Sequence
-from time import perf_counter, time
+from time import perf_counter
 from typing import Any, NamedTuple, Protocol
 
 from ldai.background import lifecycle
 from ldai.core.run import Run, ToolStep
-from ldai.core.scope import SERVING
 
 
 class Sink(Protocol):
@@ -37,48 +36,48 @@ class ToolRun(NamedTuple):
 
 
 class Call:
-    """One HTTP exchange with a model. `waited` leaves out the time that the reader of a stream spends between chunks."""
+    """One HTTP exchange with a model, which the tap fills in.
 
-    __slots__ = (
-        *("block", "captured", "chunks", "done", "exhausted", "failure", "first_chunk", "headers", "is_decoded"),
-        *("request", "response_type", "serving", "sinks", "started_at", "status", "waited"),
-    )
+    `waited` leaves out the time that the reader of a stream spends between chunks. `since` is when this wait began.
+    """
+
+    request: Any
+    sinks: Sequence[Sink]
+    captured: bool
+    serving: object
+    chunks: list[bytes]
+    started_at: float
+    since: float
     headers: Any
     response_type: Any
+    block: Owner | None = None
+    failure: tuple[type[BaseException], str] | None = None
+    status = 0
+    done = exhausted = is_decoded = False
+    first_chunk = waited = 0.0
 
-    def __init__(self, request: Any, sinks: Sequence[Sink], captured: bool) -> None:
-        self.request, self.sinks, self.captured = request, sinks, captured
-        self.serving = SERVING.get()
-        self.block: Owner | None = None
-        self.chunks: list[bytes] = []
-        self.failure: tuple[type[BaseException], str] | None = None
-        self.status = 0
-        self.done = self.exhausted = self.is_decoded = False
-        self.first_chunk = self.waited = 0.0
-        self.started_at = time()
-        _unfinished[self] = True
-
-    def fail(self, error: BaseException, waiting_since: float) -> None:
+    def fail(self, error: BaseException) -> None:
         # The exception itself would keep its frames, and the caller's objects in them, alive.
         self.failure = (type(error), str(error))
-        self.waited += perf_counter() - waiting_since
+        self.waited += perf_counter() - self.since
 
-    def end(self) -> None:
-        """Hand the call over. Only the first of the stream's closing, its finalizer and the shutdown counts."""
-        if _unfinished.pop(self, False):
+    def end(self, _: object = None) -> None:
+        """Hand the call over. Only the first of the stream's closing, its collection and the shutdown counts."""
+        if UNFINISHED.pop(self, None):
             for sink in self.sinks:
                 sink.add_call(self)
-            self.done = True
             if self.block:
+                self.done = True
                 self.block.settle()
 
 
-_unfinished: dict[Call, bool] = {}
+UNFINISHED: dict[Call, object] = {}
+"""The calls that have not ended, each with whatever must live until it does."""
 
 
 def end_calls_of(sink: Sink) -> None:
     """Give a sink that is closing what its open streams hold so far. They go on for any other sink."""
-    for call in list(_unfinished):
+    for call in list(UNFINISHED):
         if sink in call.sinks:
             call.sinks = [other for other in call.sinks if other is not sink]
             sink.add_call(call)
@@ -91,18 +90,18 @@ class _UnfinishedCalls:
         """A stream that is still being read is not work in hand."""
 
     def close(self, deadline: lifecycle.Deadline) -> None:
-        for call in list(_unfinished):
+        for call in list(UNFINISHED):
             call.end()
 
     def after_fork(self) -> None:
-        _unfinished.clear()
+        UNFINISHED.clear()
 
 
-_UNFINISHED = _UnfinishedCalls()
-lifecycle.on_fork(_UNFINISHED)
+_AT_EXIT = _UnfinishedCalls()
+lifecycle.on_fork(_AT_EXIT)
 
 
 def end_calls_before_sinks_close() -> None:
     """To be called after a sink is registered, since the newest service closes first."""
-    lifecycle.unregister(_UNFINISHED)
-    lifecycle.register(_UNFINISHED)
+    lifecycle.unregister(_AT_EXIT)
+    lifecycle.register(_AT_EXIT)

@@ -7,10 +7,13 @@ from typing import NamedTuple
 from ldai.core.ids import new_id
 from ldai.core.messages import Message, ToolCall
 from ldai.core.run import ModelStep, Run, Status, ToolStep
+from ldai.providers.apis import CHAT, MESSAGES, RESPONSES
 from ldai.providers.wire import read_exchange
 from ldai.recording.calls import Call, ToolRun
 from ldai.store.agentlog.draft import UNWAITED
 from ldai.store.agentlog.steps import Steps, closing_results
+
+MODEL_PATHS = (CHAT.path, RESPONSES.path, MESSAGES.path)
 
 # The error of a stream that merely stops, as against one in which the provider reports an error.
 _CUT_OFF = read_exchange("", b"{}", 200, "text/event-stream", b"").error

@@ -3,44 +3,16 @@
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from functools import wraps
 from importlib.machinery import ModuleSpec
-from inspect import iscoroutinefunction
 from types import ModuleType
 from typing import Any
 
 from ldai.background.lifecycle import on_fork
 from ldai.core.errors import InputError
 from ldai.core.log import logger
-from ldai.recording.calls import Call
-from ldai.recording.listeners import listening
-from ldai.recording.tap import HOOK, begin, check_hook, watch, watch_async
+from ldai.recording.tap import HOOK, Wrapping, check_hook, tapped
 
 _PACKAGES = ("httpx2", "httpx")
-
-
-class TapsItself:
-    """Marks the HTTP client of a wrapped SDK client, which tells the sessions of its calls."""
-
-    __slots__ = ()
-    _wrapping: Any
-
-
-def _begin(client: object, request: Any) -> Call | None:
-    sessions = () if isinstance(client, TapsItself) else listening()
-    return begin(request, sessions) if sessions else None
-
-
-def _tapped(send: Callable[..., Any]) -> Callable[..., Any]:
-    def tapped(client: Any, request: Any) -> Any:
-        call = _begin(client, request)
-        return watch(call, send, client) if call else send(client, request)
-
-    async def tapped_async(client: Any, request: Any) -> Any:
-        call = _begin(client, request)
-        return await (watch_async(call, send, client) if call else send(client, request))
-
-    return wraps(send)(tapped_async if iscoroutinefunction(send) else tapped)
 
 
 class _Patches:
@@ -83,8 +55,8 @@ class _Patches:
                 client_type = getattr(package, name, None)
                 if self._users and client_type and client_type not in self._originals:
                     check_hook(client_type)
-                    send = self._originals[client_type] = getattr(client_type, HOOK)
-                    setattr(client_type, HOOK, _tapped(send))
+                    self._originals[client_type] = getattr(client_type, HOOK)
+                    setattr(client_type, HOOK, tapped(client_type, Wrapping()))
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in _PACKAGES:

@@ -34,7 +34,7 @@ def check_task_type(task_type: object) -> str:
 
 
 class StoreSink:
-    """A block's own store `takes_every_call` in it. That of a wrapped client takes those of the clients that share it."""
+    """A block's own store `takes_every_call` in it. A wrapped client's takes those of the clients that share it."""
 
     def __init__(
         self,

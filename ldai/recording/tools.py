@@ -66,7 +66,7 @@ def _recording(
             'its tool calls, and set shadow_tools="replay" to answer them from the primary\'s results.'
         )
     outcome: list[Any] = []
-    block, sessions = current_run(), list(listening())
+    block, sessions = current_run(), listening()
     if not block and not sessions:
         yield outcome
         return

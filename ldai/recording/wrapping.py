@@ -1,28 +1,28 @@
 """`ldai.wrap`: records the calls of one OpenAI or Anthropic client in a store."""
 
 from collections.abc import Mapping
-from functools import cache
-from inspect import iscoroutinefunction
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ldai.core.errors import InputError
-from ldai.recording.calls import Sink
-from ldai.recording.listeners import listening
-from ldai.recording.patching import TapsItself
 from ldai.recording.store_sink import StoreSink, Target, check_task_type, recorder
-from ldai.recording.tap import HOOK, begin, check_hook, watch, watch_async
+from ldai.recording.tap import HOOK, Wrapping, check_hook, tapped
 from ldai.store.agentlog.draft import DEFAULT_TASK_TYPE
 from ldai.store.database import Store
 
 C = TypeVar("C")
 
 
-class _Wrapping(NamedTuple):
-    """`original` is held since the SDK's own HTTP client closes its connections when it is collected."""
+class _Twin:
+    """Stands in for an SDK client's HTTP client, with the very same state. Others may share that, and stay as they are.
 
-    original: Any
-    sinks: tuple[Sink, ...]
-    captured: bool
+    The original is held since the SDK's own kind closes its connections when it is collected.
+    """
+
+    __slots__ = ()
+    _original: Any
+
+    def __del__(self) -> None:
+        pass
 
 
 def wrap(
@@ -44,30 +44,17 @@ def wrap(
             f"ldai.wrap needs an OpenAI or Anthropic client, such as openai.OpenAI(), and found no HTTP client in this "
             f"{type(client).__name__}. If it is one, this version of the SDK has moved the hook: upgrade ldai."
         )
-    original: Any = http._wrapping.original if isinstance(http, TapsItself) else http
-    check_hook(type(original))
+    original: Any = http._original if isinstance(http, _Twin) else http
+    check_hook(base := type(original))
     label = DEFAULT_TASK_TYPE if task_type is None else check_task_type(task_type)
     texts = {str(name): str(value) for name, value in (tags or {}).items()}
     sinks = (StoreSink(store, label, texts),) if store else ()
-    # A twin with the very same state, since other clients may share the original and must stay as they are.
-    twin: Any = object.__new__(_twin_type(type(original)))
-    twin.__dict__, twin._wrapping = original.__dict__, _Wrapping(original, sinks, capture_inputs)
+    hook = tapped(base, Wrapping(sinks, capture_inputs))
+    members = {"__slots__": ("_original",), "__module__": base.__module__, HOOK: hook}
+    twin: Any = object.__new__(type(base.__name__, (_Twin, base), members))
+    twin.__dict__, twin._original = original.__dict__, original
     client._client = twin  # type: ignore[attr-defined]
     return client
-
-
-@cache
-def _twin_type(base: Any) -> type:
-    def send(self: Any, request: Any) -> Any:
-        _, sinks, captured = self._wrapping
-        sessions = listening()
-        call = begin(request, (*sinks, *sessions) if sessions else sinks, captured)
-        original = getattr(base, HOOK)
-        return follow(call, original, self) if call else original(self, request)
-
-    follow = watch_async if iscoroutinefunction(getattr(base, HOOK)) else watch
-    members = {"__slots__": ("_wrapping",), "__module__": base.__module__, "__del__": lambda _: None, HOOK: send}
-    return type(base.__name__, (base, TapsItself), members)
 
 
 def default_store() -> Store:

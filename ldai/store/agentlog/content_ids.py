@@ -1,18 +1,15 @@
 """The canonical JSON of a payload, and the id that is its hash."""
 
-import json
 import math
 from decimal import Decimal
 from hashlib import sha256
 from json.encoder import encode_basestring
 from unicodedata import normalize
 
+import orjson
+
 from ldai.core.errors import InputError
 from ldai.core.values import Json, freeze
-
-_sorted_json = json.JSONEncoder(
-    ensure_ascii=False, check_circular=False, allow_nan=False, sort_keys=True, separators=(",", ":")
-).encode
 
 
 def canonical_json(payload: Json) -> str:
@@ -33,12 +30,17 @@ def content_id(payload: Json) -> str:
     return _id_of(_canonical_bytes(payload))
 
 
-def has_id(payload: Json, claimed: object) -> bool:
+def has_id(payload: dict[str, Json], claimed: object) -> bool:
     """Whether `claimed` is the id of a parsed payload."""
     try:
-        # Most payloads have no value that the much faster standard encoder spells in another way.
-        return _id_of(_sorted_json(payload).encode()) == claimed or content_id(payload) == claimed
-    except (ValueError, RecursionError):
+        # Most payloads have no value that this much faster encoder spells in another way.
+        if _id_of(orjson.dumps(payload, None, orjson.OPT_SORT_KEYS)) == claimed:
+            return True
+    except TypeError:
+        pass
+    try:
+        return content_id(payload) == claimed
+    except InputError:
         return False
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ldai.core.ids import child_id
 from ldai.core.messages import Request, ToolCall
 from ldai.core.run import ModelStep, Run, Status, ToolStep
-from ldai.core.values import JsonObject
+from ldai.core.values import JsonObject, freeze
 from ldai.store.agentlog import own
 from ldai.store.agentlog.payloads import KEPT, amount, read_response
 from ldai.store.agentlog.records import own_data, time_of
@@ -32,19 +32,8 @@ class Draft:
     """`is_whole` marks an exported run, whose every step has its own records. `block` is an `ldai.run` block's id."""
 
     __slots__ = (
-        *(
-            "_captured",
-            "_error",
-            "_header",
-            "_last_id",
-            "_latest",
-            "_number",
-            "_origin",
-            "_redacted",
-            "_request_id",
-            "_steps",
-        ),
-        *("asked", "block", "call_ids", "is_whole", "turns", "wants_tools"),
+        *("_captured", "_error", "_header", "_last_id", "_latest", "_number", "_origin", "_redacted", "_request_id"),
+        *("_steps", "asked", "block", "call_ids", "is_whole", "turns", "wants_tools"),
     )
 
     def __init__(self, origin: Origin, number: int, record: JsonObject, block: str) -> None:
@@ -91,7 +80,7 @@ class Draft:
         request, error = step.request, None
         if kept:
             custom = request.custom
-            request = request._replace(custom={**custom, KEPT: {**custom.get(KEPT, {}), "response": kept}})
+            request = request._replace(custom=freeze({**custom, KEPT: {**custom.get(KEPT, {}), "response": kept}}))
         self.wants_tools = response.stop_reason == "tool_use"
         if "at" in data:
             step = step._replace(request=request, response=own.restore_response(response, own_data(record)))

@@ -7,7 +7,7 @@ from types import ModuleType
 from ldai.core.errors import InputError
 from ldai.core.messages import Request, Response, Usage
 from ldai.core.run import ModelStep, Run, Score, ToolStep
-from ldai.core.values import EMPTY, Json, JsonObject, from_json, to_json
+from ldai.core.values import EMPTY, Json, JsonObject, freeze, from_json, to_json
 from ldai.store.agentlog.payloads import KEPT, amount, field, read_response
 from ldai.store.agentlog.records import OWN_VERSION
 
@@ -63,10 +63,14 @@ def restore_request(step: ModelStep, data: JsonObject) -> ModelStep:
         fields["custom"] = {**fields["custom"], **request.custom}
     if request.tools and "tool_custom" in data:
         customs = zip(request.tools, data["tool_custom"], strict=True)
-        fields["tools"] = tuple(tool._replace(custom=dict(custom)) for tool, custom in customs)
+        fields["tools"] = tuple(tool._replace(custom=freeze(dict(custom))) for tool, custom in customs)
     first_token_ms, cost = (amount(data, name) if name in data else None for name in ("first_token_ms", "cost"))
-    request = request._replace(**fields) if fields else request
+    request = request._replace(**{name: _frozen(value) for name, value in fields.items()}) if fields else request
     return ModelStep(request, None, amount(data, "at"), amount(data, "ms"), None, first_token_ms, cost)
+
+
+def _frozen(value: Json) -> Json:
+    return freeze(value) if isinstance(value, dict) else value
 
 
 def response_data(response: Response, payload: JsonObject) -> dict[str, Json]:

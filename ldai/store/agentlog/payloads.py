@@ -1,12 +1,13 @@
 """Turns the payloads of `chat_request` and `chat_response` records into requests and responses, and back."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from ldai.core.errors import InputError
 from ldai.core.messages import Message, Request, Response, Tool, ToolCall, Usage, parse_arguments, read_tool_call
 from ldai.core.run import ModelStep
-from ldai.core.values import EMPTY, Json, JsonObject, as_text
+from ldai.core.values import EMPTY, Json, JsonObject, as_text, freeze, from_json, to_json
 
 T = TypeVar("T")
 
@@ -57,11 +58,11 @@ def read_request(payload: JsonObject, with_messages: bool = True) -> Request:
         if not plain and list(map(_message_payload, messages)) != payload["messages"]:
             kept = {**(kept or {}), "messages": payload["messages"]}
         if listed := objects(payload, "tools"):
-            tools = tuple(map(_read_tool, listed))
-            if list(map(_tool_payload, tools)) != listed:
+            tools, plain = _read_tools(to_json(listed))
+            if not plain:
                 kept = {**(kept or {}), "tools": listed}
-    model, parameters = field(payload, "model", str, ""), field(payload, "params", dict, EMPTY)
-    custom = {KEPT: {"request": kept}} if kept else EMPTY
+    model, parameters = field(payload, "model", str, ""), freeze(field(payload, "params", dict, EMPTY))
+    custom = freeze({KEPT: {"request": kept}}) if kept else EMPTY
     return _new(
         Request, (model, messages, parameters, tools, "", None, custom, "", "completion", "", "", False, False, None)
     )
@@ -111,17 +112,32 @@ def _as_part(part: Json) -> dict[str, Json]:
 
 
 def _as_content(content: Json) -> Json:
-    return list(map(_as_part, content)) if isinstance(content, list) else "" if content is None else as_text(content)
+    if isinstance(content, list):
+        return freeze(list(map(_as_part, content)))
+    return "" if content is None else as_text(content)
 
 
 def _read_tool_use(part: JsonObject) -> ToolCall:
-    return ToolCall(field(part, "name", str, ""), parse_arguments(part.get("input")), field(part, "id", str, ""))
+    return read_call(part, "name", "input", "id")
+
+
+def read_call(data: JsonObject, name: str, arguments: str, call_id: str) -> ToolCall:
+    """A tool call from the fields with these names."""
+    given = freeze(parse_arguments(data.get(arguments)))
+    return _new(ToolCall, (field(data, name, str, ""), given, field(data, call_id, str, "")))
+
+
+@lru_cache(maxsize=16)
+def _read_tools(text: str) -> tuple[tuple[Tool, ...], bool]:
+    """The tools, which come again in request after request, and whether they are spelled as ldai writes them."""
+    tools = tuple(map(_read_tool, listed := from_json(text)))
+    return tools, list(map(_tool_payload, tools)) == listed
 
 
 def _read_tool(data: JsonObject) -> Tool:
     data = field(data, "function", dict, data)
     schema = field(data, "input_schema", dict, None) or field(data, "parameters", dict, EMPTY)
-    return Tool(field(data, "name", str, ""), field(data, "description", str, ""), schema)
+    return Tool(field(data, "name", str, ""), field(data, "description", str, ""), freeze(schema))
 
 
 def read_response(payload: JsonObject) -> tuple[Response, dict[str, Json]]:

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import re
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from os import PathLike
@@ -12,13 +13,14 @@ import pydantic_core
 
 from ldai.core.errors import InputError
 from ldai.core.log import logger
-from ldai.core.values import from_json
+from ldai.core.values import Json, from_json
 from ldai.store.agentlog.content_ids import has_id
-from ldai.store.agentlog.records import MAX_LINE_BYTES, Record
+from ldai.store.agentlog.records import MAX_LINE_BYTES, VERSION, Record
 
 FilePath = str | PathLike[str]
 
 _BUFFER_BYTES = 2**18
+_MAX_NESTING = 200  # The parser's own limit.
 
 
 class Problem(NamedTuple):
@@ -26,10 +28,12 @@ class Problem(NamedTuple):
 
     file: str
     line: int
-    kind: Literal["cut_off", "wrong_id"]
+    kind: Literal["cut_off", "wrong_id", "empty"]
     lines: int = 1
 
     def __str__(self) -> str:
+        if self.kind == "empty":
+            return f"{self.file}: the file is empty. The program that should have written it may have failed."
         if self.kind == "cut_off":
             return f"{self.file}:{self.line}: the last line is cut off. The records before it were read."
         more = f", as in {self.lines - 1:,} more records" if self.lines > 1 else ""
@@ -80,34 +84,59 @@ def numbered_records(path: FilePath, report: Report, check_ids: bool) -> Generat
             try:
                 record = parse(line, cache_strings="keys")
             except ValueError:
-                if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
+                # A file system may pad with NUL what a power cut left unwritten.
+                if not (line := line.removeprefix(codecs.BOM_UTF8).rstrip(b"\0").strip()):
                     continue
                 try:
-                    record = from_json(line.decode())
+                    record = _parse_with_care(line)
                 except ValueError as error:
-                    is_torn = line.startswith(b'{"') or line == b"{"
-                    if not (any_read and is_torn) or any(later.strip() for later in lines):
+                    if not (any_read and _is_cut_off(line)) or any(later.strip() for later in lines):
                         raise InputError(f"{path}:{number}: {_why_unreadable(error)}") from None
                     report(Problem(str(path), number, "cut_off"))
                     break
-            if not is_record(record):
-                raise InputError(f"{path}:{number}: {NOT_A_RECORD}")
+            if fault := record_fault(record):
+                raise InputError(f"{path}:{number}: {fault}")
             if check_ids and not has_id(record["payload"], record.get("id")):
                 first_wrong, wrong = first_wrong or number, wrong + 1
             any_read = True
             yield number, record
+    if not any_read:
+        report(Problem(str(path), 1, "empty"))
     if wrong:
         report(Problem(str(path), first_wrong, "wrong_id", wrong))
 
 
-NOT_A_RECORD = 'not an .agentlog record, which is an object with a "kind" and a "payload" object.'
+def record_fault(record: object) -> str | None:
+    """Why a value cannot be read as a record, or None if it can."""
+    if not (isinstance(record, dict) and type(record.get("kind")) is str and isinstance(record.get("payload"), dict)):
+        return 'not an .agentlog record, which is an object with a "kind" and a "payload" object.'
+    if (version := record.get("version", VERSION)) != VERSION and not str(version).startswith("0."):
+        return f"the record's version is {str(version)[:20]}, and this ldai reads 0.x. Upgrade ldai."
+    return None
 
 
-def is_record(record: object) -> bool:
-    return isinstance(record, dict) and type(record.get("kind")) is str and isinstance(record.get("payload"), dict)
+def _parser_fault(line: bytes) -> str:
+    """What the parser has against a line, apart from escapes of surrogates, which recorders do write alone."""
+    try:
+        pydantic_core.from_json(re.sub(rb"(?i)\\ud[89a-f]", rb"\\u00", line))
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
+def _parse_with_care(line: bytes) -> Json:
+    if _parser_fault(line).startswith("recursion limit"):
+        raise InputError(f"nested more than {_MAX_NESTING} levels deep.")
+    return from_json(line.decode())
+
+
+def _is_cut_off(line: bytes) -> bool:
+    return line.startswith(b"{") and _parser_fault(line).startswith("EOF")
 
 
 def _why_unreadable(error: ValueError) -> str:
+    if isinstance(error, InputError):
+        return str(error)
     if isinstance(error, UnicodeDecodeError):
         return "not UTF-8 text. Save the file as UTF-8."
     return f"not valid JSON: {getattr(error, 'msg', error)}. An .agentlog file has one whole record on each line."
@@ -117,10 +146,11 @@ def count_records(path: FilePath, kind: str, most: int | None = None) -> int:
     """How many readable records of a kind a file has, up to `most`. Only lines with that word are parsed."""
     found, word = 0, f'"{kind}"'.encode()
     with open_trace(path) as file:
-        for line in iter(partial(file.readline, MAX_LINE_BYTES + 2), b""):
-            if word in line:
-                with contextlib.suppress(ValueError, TypeError, KeyError):
-                    found += from_json(line.removeprefix(codecs.BOM_UTF8))["kind"] == kind
-                if found == most:
-                    break
+        while block := file.read(_BUFFER_BYTES) + file.readline(MAX_LINE_BYTES):
+            for line in block.split(b"\n") if word in block else ():
+                if word in line:
+                    with contextlib.suppress(ValueError, TypeError, KeyError):
+                        found += from_json(line.removeprefix(codecs.BOM_UTF8))["kind"] == kind
+                    if found == most:
+                        return found
     return found

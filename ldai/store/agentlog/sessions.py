@@ -5,20 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from ldai.core.errors import InputError
-from ldai.core.messages import Message, Request, ToolCall, parse_arguments
+from ldai.core.messages import Message, Request
 from ldai.core.run import Run, Score
 from ldai.core.values import EMPTY, JsonObject, as_text
 from ldai.store.agentlog import own
 from ldai.store.agentlog.draft import Draft, Origin
-from ldai.store.agentlog.payloads import amount, field, objects, read_messages, read_request
+from ldai.store.agentlog.payloads import amount, field, objects, read_call, read_messages, read_request
 from ldai.store.agentlog.reader import (
-    NOT_A_RECORD,
     FilePath,
     Report,
     count_records,
-    is_record,
     log_problem,
     numbered_records,
+    record_fault,
     trace_files,
 )
 from ldai.store.agentlog.records import own_data
@@ -56,8 +55,8 @@ def runs_of(records: Iterable[JsonObject], *, messages: bool = True) -> Iterator
     """The runs of one trace's records."""
     records = list(records)
     for number, record in enumerate(records, 1):
-        if not is_record(record):
-            raise InputError(f"record {number}: {NOT_A_RECORD}")
+        if fault := record_fault(record):
+            raise InputError(f"record {number}: {fault}")
     return _Sessions(_is_marked(records), EMPTY, messages).read(enumerate(records, 1), "record ")
 
 
@@ -199,10 +198,9 @@ class _Sessions:
             draft.fail(record, as_text(payload.get("message") or code), code)
 
     def _tool_call(self, record: JsonObject, payload: JsonObject) -> None:
-        name, call_id = field(payload, "tool_name", str, ""), field(payload, "tool_call_id", str, "")
-        draft = self._session_of(record, call_id)
-        draft.call(ToolCall(name, parse_arguments(payload.get("arguments")), call_id), record)
-        self._by_call[call_id] = draft
+        call = read_call(payload, "tool_name", "arguments", "tool_call_id")
+        draft = self._by_call[call.id] = self._session_of(record, call.id)
+        draft.call(call, record)
 
     def _tool_result(self, record: JsonObject, payload: JsonObject) -> None:
         call_id, output = field(payload, "tool_call_id", str, ""), payload.get("output")
