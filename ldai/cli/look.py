@@ -21,7 +21,10 @@ from ldai.store.spend import By
 RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id, or any unique start of it.")]
 Task = Annotated[str | None, typer.Option("--task", "--config", "--task-type", help="Only this config or task type.")]
 Pricing = Annotated[
-    str | None, typer.Option(metavar="FILE", envvar="LDAI_PRICING", help="Your own prices, as JSON or YAML.")
+    str | None,
+    typer.Option(
+        "--pricing", "--prices", metavar="FILE", envvar="LDAI_PRICING", help="Your own prices, as JSON or YAML."
+    ),
 ]
 
 

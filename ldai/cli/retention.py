@@ -26,7 +26,7 @@ def _words(deleted: retention.Deleted, dry_run: bool) -> str:
 
 
 def _run(store: Store, delete: Callable[..., retention.Deleted], dry_run: bool, json: bool, if_none: str) -> None:
-    with StatusLine(sys.stderr) as status:
+    with StatusLine(sys.stderr, quiet_for=1) as status:
         deleted = delete(dry_run=dry_run, progress=lambda so_far: status.show(f"{_words(so_far, dry_run)} so far"))
     why = "" if deleted.runs else f" {store.why_empty() or if_none}"
     words = printable(f"{_words(deleted, dry_run)}.{why}")

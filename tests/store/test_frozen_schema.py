@@ -1,13 +1,16 @@
 """Stores that version 1 wrote. The samples never change: a new version adds its own beside them."""
 
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from sqlalchemy import inspect
 
-from ldai.core.messages import Message, ToolCall, Usage
-from ldai.core.run import Score
+from ldai.core import run_format
+from ldai.core.messages import Message, Response, Tool, ToolCall, Usage
+from ldai.core.run import Fingerprints, Run, Score
+from ldai.core.shadow import ShadowLink
 from ldai.store import connection
 from ldai.store.database import Store
 from ldai.store.retention import Deleted, forget
@@ -25,8 +28,6 @@ def old(target):
             (SAMPLES / f"schema_1.{part}.sql").read_text() for part in ("sqlite" if is_file else "postgresql", "rows")
         )
         if is_file:
-            import sqlite3
-
             with closing(sqlite3.connect(target)) as file:
                 file.executescript(script)
         else:
@@ -72,6 +73,28 @@ def test_new_runs_pair_with_those_of_version_1_and_its_contexts_can_be_forgotten
     assert old.get("new").fingerprints == old.get("a-1").fingerprints
     assert old.get("new").variation.fingerprint == old.get("a-1").variation.fingerprint
     assert forget(old, "ada") == Deleted(runs=4, scores=1)
+
+
+def test_what_is_stored_by_position_changes_only_with_the_formats_version():
+    # During a rolling deploy, an older reader must see a newer version, and not a run that looks damaged.
+    stored = (
+        Run._fields[:6],
+        Response._fields[:6],
+        *(kind._fields for kind in (Usage, Tool, ToolCall, Fingerprints, ShadowLink)),
+    )
+    assert (run_format.VERSION, [" ".join(fields) for fields in stored]) == (
+        1,
+        [
+            "id kind task_type status started_at duration_ms",
+            "text usage tool_calls stop_reason model thinking",
+            "input output cached cache_write reasoning",
+            "name description parameters custom",
+            "name arguments id",
+            "input prompt output context tools",
+            "shadow_request_id primary_variation_key primary_fingerprint owner_kind owner_id tools timeout_ms ends_at "
+            "tracked lost_tools",
+        ],
+    )
 
 
 def test_an_upgraded_store_has_the_tables_of_a_new_one(old, request, tmp_path):

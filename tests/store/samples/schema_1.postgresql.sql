@@ -19,10 +19,10 @@ CREATE TABLE ldai_runs (
     PRIMARY KEY (seq),
     UNIQUE (id)
 );
-CREATE INDEX ldai_runs_by_time ON ldai_runs (started_at, seq);
 CREATE INDEX ldai_runs_by_kind ON ldai_runs (kind, started_at, seq);
 CREATE INDEX ldai_runs_by_task ON ldai_runs (task_type, started_at, seq);
 CREATE INDEX ldai_runs_by_status ON ldai_runs (status, started_at, seq) WHERE status <> 'completed';
+CREATE INDEX ldai_runs_by_time ON ldai_runs (started_at, seq);
 CREATE INDEX ldai_runs_by_parent ON ldai_runs (parent_id) WHERE parent_id IS NOT NULL;
 CREATE TABLE ldai_variations (
     id TEXT NOT NULL,
