@@ -1,9 +1,9 @@
 """The frame of LaunchDarkly's export format: all that ldclient needs to evaluate a flag, but not the flag's values."""
 
 from collections.abc import Iterator
-from typing import Any, Required
+from typing import Annotated, Any, Required
 
-from pydantic import ConfigDict, with_config
+from pydantic import AfterValidator, ConfigDict, with_config
 from typing_extensions import TypedDict
 
 from ldai.core.values import Json, JsonObject
@@ -29,6 +29,16 @@ class Clause(TypedDict, total=False):
     negate: bool | None
 
 
+def _naming_segments(clause: Clause) -> Clause:
+    # ldclient decodes any value here, and then fails while it loads the flags.
+    if clause["op"] == "segmentMatch" and not all(isinstance(key, str) for key in clause["values"]):
+        raise ValueError("the values of segmentMatch are the keys of segments, in quotes")
+    return clause
+
+
+_Clauses = list[Annotated[Clause, AfterValidator(_naming_segments)]]
+
+
 @_strict
 class Share(TypedDict):
     variation: int
@@ -52,7 +62,7 @@ class Choice(TypedDict, total=False):
 @_strict
 class FlagRule(Choice, total=False):
     id: str | None
-    clauses: Required[list[Clause]]
+    clauses: Required[_Clauses]
 
 
 @_strict
@@ -90,7 +100,7 @@ class Flag(_Item, total=False):
 
 @_strict
 class SegmentRule(TypedDict, total=False):
-    clauses: Required[list[Clause]]
+    clauses: Required[_Clauses]
     weight: int | None
 
 

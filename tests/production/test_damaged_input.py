@@ -22,6 +22,7 @@ from ldai.core.variation import read_input
 from ldai.core.variation_format import parse_variation
 from ldai.flags.check import check_file
 from ldai.flags.explain import explain
+from ldai.flags.file import FileDataSource
 from ldai.flags.local_shadows import snapshot_of
 from ldai.flags.shadow_edits import list_shadows
 from ldai.rules.gate import gate
@@ -79,7 +80,7 @@ VARIATION = ai_variation(
     judgeConfiguration={"judges": [{"key": "j", "samplingRate": 1}]},
 ) | {"model": {"name": "m", "parameters": {"top_p": 1, "tools": [{"function": {"name": "f"}}]}, "custom": {"a": 1}}}
 FLAG = ai_flag("bot", {"large": VARIATION, "small": ai_variation()}, shadows=["small", "large"])
-CLAUSES = [{"attribute": "plan", "op": "in", "values": ["pro"]}, {"op": "segmentMatch", "values": ["beta"]}]
+CLAUSES = [{"attribute": "plan", "op": op, "values": ["beta"]} for op in ("in", "segmentMatch")]
 ROLLOUT = {"variations": [{"variation": 0, "weight": 60_000}, {"variation": 1, "weight": 40_000}]}
 EXPORT = {
     "flags": {
@@ -122,14 +123,15 @@ def task():
 
 
 def use_flags(path):
-    """`flags check` and a client must agree on whether the file loads."""
     with contextlib.suppress(InputError):
         list_shadows(path)
     checked = check_file(path)
     try:
-        explain(path, "bot", {"kind": "user", "key": "u1", "plan": "pro"})
-    except InputError as error:
-        assert checked.problems or '"bot"' in str(error) or "shadows file" in str(error)
+        FileDataSource(path)
+    except InputError:
+        assert checked.problems, "`flags check` passes a file that a client refuses"
+        raise
+    explain(path, "bot", {"kind": "user", "key": "u1", "plan": "beta"})
 
 
 def use_shadows(path):
@@ -230,3 +232,10 @@ def test_a_damaged_agentlog_is_used_or_refused(folder, form):
 @given(damaged_data(FLAG["variations"][0]["shadowConfiguration"]))
 def test_a_damaged_shadow_configuration_never_raises(configuration):
     assert len(parse_shadows(configuration, "fallthrough", PRIMARY)) <= 5
+
+
+def test_a_segment_clause_whose_values_are_not_keys_is_refused_with_its_place(tmp_path):
+    rule = {"variation": 0, "clauses": [{"attribute": "", "op": "segmentMatch", "values": [[]]}]}
+    path = saved_as(tmp_path / "flags.json")({"flags": {"bot": {**FLAG, "rules": [rule]}}})
+    with pytest.raises(InputError, match=r"flags.bot.rules\[0\].clauses\[0\]: the values of segmentMatch"):
+        FileDataSource(path)

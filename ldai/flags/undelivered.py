@@ -1,0 +1,54 @@
+"""Counts the runs whose events ldclient gave up on, which it only logs."""
+
+import contextlib
+import threading
+from functools import partial
+from typing import Any
+
+from ldclient.config import Config
+from ldclient.impl.events.event_processor import DefaultEventProcessor, EventDispatcher
+from ldclient.interfaces import EventProcessor
+
+
+class Undelivered:
+    """The value for ldclient's `event_processor_class`. `runs` starts again at each `postfork()`."""
+
+    runs = 0
+
+    def __call__(self, config: Config) -> EventProcessor:
+        self.runs, self._lock = 0, threading.Lock()
+        return DefaultEventProcessor(config, dispatcher_class=partial(_Dispatcher, self))
+
+    def add(self, runs: int) -> None:
+        with self._lock:
+            self.runs += runs
+
+
+class _Dispatcher(EventDispatcher):
+    """ldclient has no public hook for a failed delivery. Should these names change, only the counting stops."""
+
+    def __init__(self, undelivered: Undelivered, *arguments: Any) -> None:
+        self._undelivered, self._runs_in_batch = undelivered, 0
+        super().__init__(*arguments)
+
+    def _trigger_flush(self) -> None:
+        with contextlib.suppress(AttributeError):
+            events = self._outbox.get_payload().events
+            self._runs_in_batch = len({_run_of(data) for event in events if (data := getattr(event, "data", None))})
+            # The batch's sender takes this attribute with it, and calls it when it has succeeded or given up.
+            self._handle_response = partial(self._sent, self._runs_in_batch)  # type: ignore[method-assign]
+        super()._trigger_flush()
+
+    def _discard_payload_in_cooldown(self) -> None:
+        self._undelivered.add(self._runs_in_batch)
+        super()._discard_payload_in_cooldown()
+
+    def _sent(self, runs: int, response: Any, *arguments: Any) -> None:
+        if response is None or response.status >= 300:
+            self._undelivered.add(runs)
+        super()._handle_response(response, *arguments)
+
+
+def _run_of(data: dict[str, Any]) -> tuple[Any, ...]:
+    # A shadow's events carry its primary's id.
+    return data.get("runId"), data.get("shadowRequestId"), data.get("variationKey")
