@@ -154,8 +154,15 @@ def one_look(pairs: Pairs, **options: Any) -> Comparison:
     return compare(pairs, semantic="lexical", **options)
 
 
+def looks(most: int) -> Iterator[int]:
+    """The numbers of pairs at each 4% of growth."""
+    size = 0
+    while size < most:
+        yield (size := min(max(size + 1, round(size * 1.04)), most))
+
+
 def first_reached(verdict: str, pairs: Pairs, control: Pairs | None = None, **options: Any) -> int | None:
-    """After how many pairs someone who looks at each 4% of growth first sees this verdict, or None.
+    """After how many pairs someone who takes every look first sees this verdict, or None.
 
     A whole comparison at every look would take minutes. Running tallies of the same axes find the looks at which the
     verdict is possible, and the whole comparison decides those.
@@ -169,8 +176,7 @@ def first_reached(verdict: str, pairs: Pairs, control: Pairs | None = None, **op
         if axis.guarded and axis.status != "not_measured"
     ]
     units, done = unit_keys(evidence.pairs, "context"), 0
-    while done < len(pairs):
-        size = min(max(done + 1, round(done * 1.04)), len(pairs))
+    for size in looks(len(pairs)):
         for _, tally in guards:
             tally.extend(evidence.pairs[done:size], units[done:size])
         statuses = (status_of(rule, tally, True) for rule, tally in guards if tally.pairs)

@@ -22,7 +22,6 @@ from benchmarks.simulated_pairs import (
 from ldai.compare.api import diff
 
 ALLOWED = 5.0
-_USERS = 3_000
 _NO_OPTIONS: dict[str, Any] = {}
 
 
@@ -38,12 +37,13 @@ class Case(NamedTuple):
     pairs: int
     trials: int
     live: bool = False
+    users: int = 3_000
     control: bool = False
     options: dict[str, Any] = _NO_OPTIONS
     promised: bool = True
 
     def errs(self, rng: random.Random) -> bool:
-        world = self.world._replace(users=_USERS) if self.live else self.world
+        world = self.world._replace(users=self.users) if self.live else self.world
         pairs, control = (
             simulate_with_control(world, self.pairs, rng) if self.control else (simulate(world, self.pairs, rng), None)
         )
@@ -82,6 +82,7 @@ CASES = [
     Case("judge -10 points", World(losses=0.1), "promote", 300, 60, options=JUDGED),
     Case("score -5 points", World(losses=0.05), "promote", 1_500, 40, live=True, options=SCORED),
     Case("1% cost 11 times", World(costly=0.01), "promote", 1_500, 100, live=True),
+    Case("1% cost 11 times, no repeat users", World(costly=0.01), "promote", 800, 100, live=True, users=0),
     Case("1% cost 11 times", World(costly=0.01), "promote", 500, 100),
     Case("1% cost 11 times", World(costly=0.01), "promote", 200, 100, promised=False),
     Case("0.5% cost 21 times", World(costly=0.005, dearer=21), "promote", 1_000, 60, live=True, promised=False),

@@ -18,6 +18,7 @@ from ldai.rules.policy import Policy, parse_policy, read_policy
 # A run that was cut short can break these by what it did. It breaks the other kinds by what it had no time to do.
 _BROKEN_BY_AN_ACT = frozenset(
     {"no_call", "must_call_before", "forbidden_text", "max_turns", "max_total_tokens", "must_remain_consistent"}
+    | {"only_calls", "call_order", "must_call_first", "max_repeats", "must_flow", "no_invented_ids", "output_lacks"}
 )
 # The runs that an invariant was learned from keep it by construction, which flatters the baseline.
 _LEARNED_ALLOWANCE = 0.05

@@ -72,7 +72,9 @@ class Evidence:
 
 def _lost_tools(primary: Reading, shadow: Reading, link: ShadowLink) -> bool:
     """Tools that the provider runs are never replayed, so a shadow loses those in either mode."""
-    return primary.hosted_tools or (primary.functions and link.tools == "stripped" and not shadow.functions)
+    if link.lost_tools or primary.hosted_tools:
+        return True
+    return primary.functions and link.tools == "stripped" and not shadow.functions
 
 
 def _why_missing(baseline: Reading, candidate: Reading, stripped: bool) -> str | None:

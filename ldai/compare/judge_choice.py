@@ -2,19 +2,18 @@
 
 import importlib
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from ldai.compare.options import Options
 from ldai.compare.rubric import RUBRIC
 from ldai.core.errors import ConfigNotFoundError, InputError
+from ldai.core.named_model import named_model
 from ldai.core.stripping import strip
 from ldai.core.variation import Variation
-from ldai.core.variation_format import parse_variation
 
 OWN = "own"
 
 _CONTEXT = {"kind": "user", "key": "ldai-judge"}
-_MAX_TOKENS = 4_096
 
 
 def named_judge(options: Options) -> Variation:
@@ -32,7 +31,8 @@ def named_judge(options: Options) -> Variation:
         except ConfigNotFoundError:
             pass
     handlers = options.get("handlers")
-    return _with_rubric(name, [provider.lower() for provider in handlers] if isinstance(handlers, Mapping) else [])
+    handled = [provider.lower() for provider in handlers] if isinstance(handlers, Mapping) else []
+    return named_model(name, RUBRIC, "ldai-judge", handled)
 
 
 def configs(keys: Sequence[str], options: Options) -> list[Variation]:
@@ -42,18 +42,3 @@ def configs(keys: Sequence[str], options: Options) -> list[Variation]:
         return [strip(source.variation(key, source.context(_CONTEXT))) for key in keys]
     finally:
         source.close()
-
-
-def _with_rubric(name: str, handled: Collection[str]) -> Variation:
-    # Local models have colons in their names too, so only a known provider counts as a prefix.
-    provider, _, model = name.partition(":")
-    if not model or provider.lower() not in ("openai", "anthropic", *handled):
-        provider, model = "anthropic" if name.lower().startswith("claude") else "openai", name
-        if len(handled) == 1 and "*" not in handled:
-            [provider] = handled
-    source = {
-        "model": {"name": model, "parameters": {"max_tokens": _MAX_TOKENS}},
-        "provider": {"name": provider},
-        "instructions": RUBRIC,
-    }
-    return parse_variation(source, "ldai-judge")

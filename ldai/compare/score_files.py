@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
@@ -17,7 +18,7 @@ _ALIASES = {"id": "run_id", "run": "run_id", "value": "score", "reward": "score"
 _ALIASES |= {"baseline_score": "baseline", "candidate_score": "candidate"}
 _WINNERS = {"baseline": (1.0, 0.0), "candidate": (0.0, 1.0), "tie": (0.5, 0.5)}
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "pass": 1.0, "fail": 0.0}
-_BLANKS = (None, "", "na", "n/a", "null", "none", "nan")
+_BLANKS = ("", "na", "n/a", "null", "none", "nan")
 _SHAPES = "run_id and score; key, baseline and candidate; or key and winner"
 _MAX_TITLE_LINES = 20
 
@@ -27,20 +28,25 @@ class Table:
     """Scores by name: of single runs by id, and of (baseline, candidate) by a pair's key. Repeats are averaged."""
 
     runs: dict[str, dict[str, list[float]]] = field(default_factory=dict)
-    pairs: dict[str, dict[str | None, list[tuple[float, float]]]] = field(default_factory=dict)
+    pairs: dict[str, dict[str, list[tuple[float, float]]]] = field(default_factory=dict)
     function: Callable[[Run], float | None] | None = None
 
     def add_run(self, name: str, run_id: str, value: float) -> None:
         self.runs.setdefault(name, {}).setdefault(run_id, []).append(value)
 
     def add_pair(self, name: str, key: str, sides: tuple[float, float]) -> None:
-        self.pairs.setdefault(name, {}).setdefault(key.strip(), []).append(sides)
+        self.pairs.setdefault(name, {}).setdefault(plain_key(key), []).append(sides)
+
+
+def plain_key(key: str) -> str:
+    """A key as it is looked up. An input's text comes back from a spreadsheet with other spaces and accents."""
+    return " ".join(unicodedata.normalize("NFC", key).split())
 
 
 def read_scores(path: str | PathLike[str]) -> Table:
     """A row with a blank score is skipped. Any other mistake is an InputError with its line."""
     text, table = read_text(path), Table()
-    for line, row in (_json_rows if text.lstrip().startswith("{") else _csv_rows)(text, str(path)):
+    for line, row in (_json_rows if text.lstrip().startswith(("{", "[")) else _csv_rows)(text, str(path)):
         _add(table, row, f"{path}:{line}")
     if not (table.runs or table.pairs):
         raise InputError(f"{path}: holds no scores. It needs the columns {_SHAPES}.")
@@ -48,7 +54,7 @@ def read_scores(path: str | PathLike[str]) -> Table:
 
 
 def number(value: object, place: str) -> float:
-    text = str(value).strip().lower()
+    text = str(value).strip().lower().replace("−", "-")
     # A comma before exactly three digits may group thousands or mark decimals, so that one is refused.
     if re.fullmatch(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))%?", text):
         text = text.replace(",", ".")
@@ -65,7 +71,7 @@ def _add(table: Table, row: Mapping[str, Json], place: str) -> None:
     columns = _value_columns(row)
     if not columns:
         raise InputError(f"{place}: a row needs {_SHAPES}.")
-    values = [value.strip().lower() if isinstance(value := row[column], str) else value for column in columns]
+    values = [str(row[column]).strip().lower() for column in columns]
     if any(value in _BLANKS for value in values):
         return
     key, name = row.get("key", row.get("run_id")), str(row.get("name") or "score").strip()
@@ -78,10 +84,10 @@ def _add(table: Table, row: Mapping[str, Json], place: str) -> None:
     elif columns != ("winner",):
         sides = number(values[0], f"{place}: baseline"), number(values[1], f"{place}: candidate")
         table.add_pair(name, str(key), sides)
-    elif str(values[0]) in _WINNERS:
+    elif values[0] in _WINNERS:
         table.add_pair(name, str(key), _WINNERS[values[0]])
     else:
-        raise InputError(f'{place}: winner must be baseline, candidate or tie, not "{str(values[0])[:40]}".')
+        raise InputError(f'{place}: winner must be baseline, candidate or tie, not "{values[0][:40]}".')
 
 
 def _value_columns(row: Mapping[str, Json]) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Brings in scores from elsewhere, such as rewards and people's labels, as the score axis."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from statistics import fmean
 
@@ -8,7 +8,7 @@ from ldai.compare.evidence import Evidence
 from ldai.compare.measuring import Measured
 from ldai.compare.options import Scores
 from ldai.compare.pairing import PairBy, key_of
-from ldai.compare.score_files import Table, number, read_scores
+from ldai.compare.score_files import Table, number, plain_key, read_scores
 from ldai.compare.wording import counted
 from ldai.core.errors import InputError
 from ldai.core.run import Score
@@ -79,9 +79,8 @@ def _sides(pair: Measured, table: Table, pair_by: PairBy) -> Iterator[tuple[str,
                 raise InputError(f'Both sides have the run id "{old.run_id}". Give the scores by key instead.')
             yield name, (fmean(by_run[old.run_id]), fmean(by_run[new.run_id]))
     if table.pairs:
-        keys: Sequence[str | None] = (new.run_id, old.run_id, pair.baseline.question.strip())
-        if pair_by and old.run:
-            keys = (key_of(old.run, pair_by), *keys)
+        own = key_of(old.run, pair_by) if pair_by and old.run else None
+        keys = [plain_key(key) for key in (own, new.run_id, old.run_id, pair.baseline.question) if key]
         for name, by_key in table.pairs.items():
             if rated := next((by_key[key] for key in keys if key in by_key), None):
                 yield name, (fmean(old for old, _ in rated), fmean(new for _, new in rated))

@@ -12,6 +12,8 @@ from ldai.compare.wording import counted, listed
 _MOST_THAT_MAY_DIFFER = 0.05
 _TOO_FEW_TO_PROMOTE = 10
 _ADD_A_JUDGE = "add a judge (--judge MODEL) or scores (--scores FILE)"
+# Runs that cost 10 times the usual extra may be absent by luck: where 3.5 are due, none comes 3% of the time.
+_UNSEEN_COST = 10 * 3.5
 _FEW_LEFT_OUT = 0.05
 _TO_LEAVE_OUT_FEWER = {
     "dropped": "Dropped shadows found no room. Lower the sampling rate, or raise max_shadows and max_queued_shadows.",
@@ -58,9 +60,11 @@ def decide(
     lacking, advice = _lacking(evidence, axes, criteria)
     if quality.lacking and not evidence.stripped:
         lacking.append(quality.lacking)
-    if not (lacking or unclear) and quality.shown and len(evidence.pairs) > _TOO_FEW_TO_PROMOTE:
-        return _promote(evidence, axes, gains, quality.shown, violations)
     needs = {axis.name: axis.more_pairs for axis in unclear if axis.more_pairs}
+    if unseen := _more_for_unseen_costs(evidence, axes["cost"]):
+        needs["whether rare runs cost far more"] = unseen
+    if not (lacking or unclear or needs) and quality.shown and len(evidence.pairs) > _TOO_FEW_TO_PROMOTE:
+        return _promote(evidence, axes, gains, quality.shown, violations)
     if quality.more_pairs:
         needs["whether the answers are the same"] = quality.more_pairs
     if not evidence.live and len(evidence.pairs) <= _TOO_FEW_TO_PROMOTE:
@@ -135,10 +139,7 @@ def _reject(worse: Sequence[Axis], broken: Sequence[BrokenRule], gains: Sequence
 def _lacking(evidence: Evidence, axes: Mapping[str, Axis], criteria: Criteria) -> tuple[list[str], list[str]]:
     lacking, advice = [], []
     if evidence.stripped:
-        lacking.append(
-            "the primary had tools and this shadow's were stripped, so it cannot be promoted: "
-            'use shadow_tools="replay"'
-        )
+        lacking.append('this shadow\'s tools were stripped, so it cannot be promoted: use shadow_tools="replay"')
         advice.append(
             'With shadow_tools="replay" a shadow sees the tools and gets the primary\'s results, and no tool runs. '
             "Tools that the provider runs, such as web search, are never replayed."
@@ -177,6 +178,14 @@ def _quality(evidence: Evidence, axes: Mapping[str, Axis], units: Sequence[str])
                 return _Quality(more_pairs=rounded_up(len(evidence.pairs) * (factor - 1)))
     shown = f"{found.estimate:.0%} of answers differ" if differing.pairs else "no pair has two answers"
     return _Quality(lacking=lacking or f"there is no evidence on quality, since {shown}: {_ADD_A_JUDGE}")
+
+
+def _more_for_unseen_costs(evidence: Evidence, cost: Axis) -> int:
+    """Whoever looks continuously promotes at the first chance, which is often before the first costly run."""
+    if not (evidence.live and cost.guarded and cost.status in ("better", "no_worse")):
+        return 0
+    needed = _UNSEEN_COST / (cost.margin - (cost.estimate or 0))
+    return rounded_up(max(needed / cost.pairs - 1, 0) * len(evidence.pairs))
 
 
 def _failures_could_matter(judge: Axis, unjudged: float) -> bool:

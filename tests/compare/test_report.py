@@ -110,6 +110,12 @@ def test_a_shadow_without_its_tools_is_never_promoted(serve, db):
     assert found.axes["cost"].status == found.axes["trajectory"].status == "not_measured"
 
 
+def test_a_candidate_that_would_be_served_with_tools_is_not_promoted_on_runs_without_them(serve, db):
+    serve(same, 20, small={"tools": TOOLS})
+    [found] = report(db, scores=lambda run: 1, margins=dict.fromkeys(("errors", "safety", "score"), 0.9))
+    assert (found.verdict, found.pairs, found.axes["cost"].status) == ("wait", 20, "not_measured")
+
+
 def test_a_shadow_with_replayed_tools_is_compared_up_to_where_it_diverges(serve, db):
     def strays(request):
         if request.is_shadow and request.messages[-1].text.endswith(" 0?"):

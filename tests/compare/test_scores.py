@@ -15,6 +15,8 @@ PAIR = [(run(id="a"), run(id="b"))]
         "run_id,score\na,1\nb,0\nb,0.5\n",
         "key,baseline,candidate\nWhere is it?,1,0.25\n",
         '{"run_id": "a", "score": true}\n\n{"run_id": "b", "score": 0.25}\n',
+        "key,baseline,candidate\n Where\u00a0is  it?,1,0.25\n",
+        '{"run_id": "a", "score": 1}\n{"run_id": "b", "score": NaN}\n{"run_id": "b", "score": 0.25}\n',
         '{"key": "b", "baseline": 1, "candidate": 0.25}\n',
     ],
 )
@@ -33,6 +35,7 @@ def test_scores_come_from_csv_or_jsonl(tmp_path, text):
         ("run_id,score\na,inf\n", "scores:2: score must be a number"),
         ("run_id,score,score\na,1,0\n", 'scores:1: the column "score" appears twice'),
         ("key,winner\nb,left\n", "scores:2: winner must be baseline, candidate or tie"),
+        ('[{"run_id": "a", "score": 1}]', "scores:1: not a JSON object. A JSONL file has one on each line"),
         ("a,1\nb,0\n", "holds no scores. It needs the columns run_id and score"),
         ('{"run_id": "a", "score": 1}\n{"run_id"', "scores:2: not a JSON object"),
     ],

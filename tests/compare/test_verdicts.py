@@ -32,6 +32,13 @@ def test_wait_says_about_how_many_more_pairs_it_takes(live):
     assert compare(pairs(50 + int(found.more_pairs * 0.8)), live=live).verdict == "wait"
 
 
+def test_a_live_candidate_that_saves_nothing_waits_until_rare_costly_runs_would_have_shown():
+    found = compare(pairs(300), live=True)
+    assert re.fullmatch(r"It takes about 5\d more pairs to settle whether rare runs cost far more.", found.reason)
+    assert compare(pairs(351), live=True).verdict == "promote"
+    assert compare(pairs(300, candidate={"cost": 0.0009}), live=True).verdict == "promote"
+
+
 def test_harm_at_the_margin_is_too_close_to_call():
     found = compare(pairs(200, candidate=lambda n: {"ms": 110 * (1.5, 1 / 1.5)[n % 2]}))
     assert found.verdict == "wait"
@@ -143,6 +150,7 @@ def test_a_rule_that_only_the_candidate_breaks_rejects_without_statistics():
     once = {"calls": ["refund"]}
     found = compare(pairs(200, candidate=lambda n: once if n == 7 else {}), policy=policy)
     assert (found.verdict, found.violations[0].rule_id, found.violations[0].count) == ("reject", "no-refunds", 1)
+    assert compare(pairs(1, candidate={**once, "status": "timed_out"}), policy=policy).verdict == "reject"
     assert compare(pairs(200, once, once), policy=policy).verdict == "promote"
 
 
