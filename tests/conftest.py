@@ -1,6 +1,7 @@
 """Fixtures that every test may use."""
 
 import os
+import threading
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,3 +51,18 @@ def cli(capsys):
         return Exit(ended.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def sandbox(ldai_sandbox):
+    """The package's own fixture, with a config "bot" that has no shadow yet."""
+    ldai_sandbox.serve("bot")
+    return ldai_sandbox
+
+
+@pytest.fixture
+def release():
+    """An event for a handler to hang on. It is set when the test ends."""
+    event = threading.Event()
+    yield event
+    event.set()

@@ -1,4 +1,4 @@
-"""Lets a thread wait for a coroutine on an event loop that runs elsewhere.
+"""Lets a thread wait for a coroutine on an event loop that runs elsewhere, and a coroutine wait for a thread.
 
 An async handler never moves between loops: a client shared by two loops fails calls on both.
 """
@@ -15,6 +15,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar, cast
 
 import anyio
+import anyio.to_thread
 import sniffio
 
 from ldai.background.lifecycle import on_fork, start_thread
@@ -101,6 +102,13 @@ class Visit:
                 raise
             except BaseException as error:  # Even SystemExit is the waiting thread's, not the loop's.
                 self._news.put((None, error))
+
+
+async def in_thread(function: Callable[..., T], *args: Any) -> T:
+    """Model calls are long, so they stay out of anyio's shared limit of 40 threads, which web frameworks rely on."""
+    # The value comes back in a list, since trio refuses a function that returns a coroutine.
+    limiter = anyio.CapacityLimiter(1)
+    return (await anyio.to_thread.run_sync(lambda: [function(*args)], abandon_on_cancel=True, limiter=limiter))[0]
 
 
 async def close_async(source: object) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar, Unpack, overload
 import anyio
 
 from ldai.background.lifecycle import DEFAULT_TIMEOUT, Deadline
-from ldai.background.loops import current_loop
+from ldai.background.loops import current_loop, in_thread
 from ldai.client.base import BaseClient
 from ldai.client.config import BaseConfig, ConfigOptions, History, Variables, check_count
 from ldai.client.graph import GraphOptions, Walk
@@ -15,7 +15,6 @@ from ldai.client.results import Done, GraphResult, Leftovers, NodeDone, Outcome,
 from ldai.client.served import AwaitedServed
 from ldai.core.messages import Content
 from ldai.engine import awaiting
-from ldai.engine.awaiting import in_thread
 from ldai.engine.chunks import Chunk
 from ldai.engine.routing import Handlers
 from ldai.flags.context import AnyContext

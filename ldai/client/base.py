@@ -1,8 +1,8 @@
 """What `Client` and `AsyncClient` share: everything that does not wait."""
 
-import importlib
 import os
 from collections.abc import Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import ldclient
@@ -21,7 +21,6 @@ from ldai.core.variation import ShadowTools
 from ldai.engine.routing import Handlers, Router
 from ldai.engine.tools import Tools, toolbox
 from ldai.flags.context import AnyContext
-from ldai.flags.local_shadows import LocalShadows
 from ldai.flags.source import FlagSource
 from ldai.shadows.dispatch import Dispatcher, Queue
 from ldai.shadows.ledger import Ledger
@@ -70,7 +69,7 @@ class BaseClient:
         Flags come from one of `flags`, `sdk_key` and `ld_client`, or else from LDAI_FLAGS or LD_SDK_KEY.
         Runs are kept only with a `store`, or LDAI_DB.
         """
-        # Every argument is checked before anything connects or starts a thread.
+        # Arguments are checked before anything connects. Parts that few clients use are imported when asked for.
         recorder = _recorder(store)
         router = Router(handlers, recorder=recorder)
         self._settings = check_settings(Settings(router, shadow_tools, shadow_timeout_ms))
@@ -80,7 +79,7 @@ class BaseClient:
         budget = _budget(max_shadow_cost_per_hour, prices)
         if queue is not None and not callable(getattr(queue, "send", None)):
             raise InputError("queue= needs a `send(task)` method. See ldai.queues.celery and ldai.queues.rq.")
-        local = None if shadows is None else LocalShadows(shadows)
+        local = None if shadows is None else import_module("ldai.flags.local_shadows").LocalShadows(shadows)
         try:
             source = FlagSource(flags, sdk_key, ld_client, ld_options)
         except BaseException:
@@ -91,7 +90,7 @@ class BaseClient:
         dispatcher = Dispatcher(ledger, Tracing(tracer_provider, capture_content), workers, queued, budget, queue)
         selector = Selector(source, local, track_local_shadows)
         self._services = Services(source, local, selector, dispatcher, router, recorder)
-        importlib.import_module("ldai.client.metrics").observe(self._services, meter_provider)
+        import_module("ldai.client.metrics").observe(self._services, meter_provider)
 
     @property
     def is_shut_down(self) -> bool:
@@ -141,7 +140,7 @@ class BaseClient:
 def _recorder(store: FilePath | bool | None) -> "Recorder | None":
     if store is False or (store is None and not os.environ.get("LDAI_DB")):
         return None
-    recorder: Recorder = importlib.import_module("ldai.store.recorder").recorder_for(store)
+    recorder: Recorder = import_module("ldai.store.recorder").recorder_for(store)
     return recorder
 
 
@@ -152,5 +151,5 @@ def _budget(cap: float | None, prices: Mapping[str, Any] | FilePath | None) -> "
         return None
     if isinstance(cap, bool) or not isinstance(cap, int | float) or not cap >= 0:
         raise InputError(f"max_shadow_cost_per_hour must be a number of USD, 0 or more, not {cap!r}.")
-    budget: Budget = importlib.import_module("ldai.shadows.budget").Budget(cap, prices)
+    budget: Budget = import_module("ldai.shadows.budget").Budget(cap, prices)
     return budget

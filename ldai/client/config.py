@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from importlib import import_module
 from typing import Any, ClassVar, TypedDict
 
-from ldai.client.defaults import read_default
 from ldai.client.served import InsideShadow, Served
 from ldai.client.services import Services
 from ldai.client.tracking import TrackedCall, TrackedExecution
@@ -171,7 +171,9 @@ class BaseConfig:
         self._max_steps = check_count("max_steps", max_steps, 1)
         self._conversation_id = None if conversation_id is None else str(conversation_id)
         if default is not None:
-            self._default = read_default(default, self.key, self.services.defaults)
+            self._default = import_module("ldai.client.defaults").read_default(
+                default, self.key, self.services.defaults
+            )
         if tools is not None:
             self._functions = {**self._functions, **toolbox(tools)}
         if handlers is not None or shadow_tools is not None or shadow_timeout_ms is not None:

@@ -8,12 +8,12 @@ from ldai.client.results import Leftovers, Stats
 from ldai.core.log import Warnings, logger
 from ldai.engine.execution import Execution
 from ldai.engine.routing import Router
-from ldai.flags.local_shadows import LocalShadows
 from ldai.flags.source import FlagSource, FlagValue
 from ldai.shadows.dispatch import Dispatcher
 from ldai.shadows.selection import Selector
 
 if TYPE_CHECKING:
+    from ldai.flags.local_shadows import LocalShadows
     from ldai.store.recorder import Recorder
 
 # Shadows get this much of a deadline. The rest is for writing out what they made.
@@ -24,7 +24,7 @@ class Services:
     def __init__(
         self,
         flags: FlagSource,
-        local: LocalShadows | None,
+        local: "LocalShadows | None",
         selector: Selector,
         dispatcher: Dispatcher,
         router: Router,

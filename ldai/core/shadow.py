@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ldai.core.errors import InputError
-from ldai.core.stripping import strip
+from ldai.core.stripping import lost_tools, strip
 from ldai.core.values import Json
 from ldai.core.variation import ShadowTools, Variation
 from ldai.core.variation_format import is_enabled, is_number, parse_variation
@@ -16,7 +16,8 @@ DEFAULT_TIMEOUT_MS = 30_000
 class ShadowLink(NamedTuple):
     """What ties a shadow's run to its experiment. `shadow_request_id` is the entry's id, the same on every run.
 
-    `ends_at` is in epoch milliseconds. `tracked` says whether its events go to LaunchDarkly.
+    `ends_at` is in epoch milliseconds. `tracked` says whether its events go to LaunchDarkly. `lost_tools` says that
+    the candidate would be served with tools that it does not have here.
     """
 
     shadow_request_id: str
@@ -28,6 +29,7 @@ class ShadowLink(NamedTuple):
     timeout_ms: float = DEFAULT_TIMEOUT_MS
     ends_at: float | None = None
     tracked: bool = True
+    lost_tools: bool = False
 
 
 class Shadow(NamedTuple):
@@ -108,7 +110,9 @@ def _shadow(link: ShadowLink, key: str, value: Json, entry: Json, primary: Varia
     try:
         if isinstance(value, Mapping) and not value["_ldMeta"].get("variationKey"):
             value = {**value, "_ldMeta": {**value["_ldMeta"], "variationKey": key}}
-        return Shadow(link, strip(parse_variation(value, primary.config_key), link.tools), entry["samplingRate"])
+        whole = parse_variation(value, primary.config_key)
+        candidate = strip(whole, link.tools)
+        return Shadow(link._replace(lost_tools=lost_tools(whole, candidate)), candidate, entry["samplingRate"])
     except InputError as error:
         return Skipped(name, "invalid", f'its variation "{key}" is invalid: {error}')
 

@@ -38,6 +38,10 @@ def strip(variation: Variation, tools: ShadowTools = "stripped") -> Variation:
     return stripped
 
 
+def lost_tools(whole: Variation, stripped: Variation) -> bool:
+    return whole.tools != stripped.tools or whole.parameters != without_settings(whole.parameters, _ACT_AT_THE_PROVIDER)
+
+
 def without_settings(settings: JsonObject, unwanted: frozenset[str]) -> dict[str, Json]:
     """Model settings without some names, at any depth. Schemas are left alone: their names are the user's."""
     kept = {}

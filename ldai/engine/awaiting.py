@@ -6,20 +6,18 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaita
 from functools import partial
 from time import perf_counter
 from types import CoroutineType
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 import anyio.to_thread
 
-from ldai.background.loops import close_async
+from ldai.background.loops import close_async, in_thread
 from ldai.core.messages import Response
 from ldai.engine.blocking import MAX_PARALLEL_TOOLS, is_stream
 from ldai.engine.chunks import Chunk, chunk_of
 from ldai.engine.execution import Execution
 from ldai.engine.tools import ToolUse
 from ldai.telemetry.spans import active
-
-T = TypeVar("T")
 
 _END = object()
 
@@ -70,11 +68,6 @@ async def stream(execution: Execution, done: Callable[[], Any]) -> AsyncGenerato
             if execution.tool_uses:
                 await _run_tools(execution)
     yield done()
-
-
-async def in_thread(function: Callable[..., T], *args: Any) -> T:
-    """Model calls are long, so they stay out of anyio's shared limit of 40 threads, which web frameworks rely on."""
-    return await anyio.to_thread.run_sync(function, *args, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
 
 
 async def _ask(execution: Execution) -> Any:

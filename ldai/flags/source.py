@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import Any
 
 import ldclient
@@ -15,7 +16,6 @@ from ldai.core.values import Json
 from ldai.core.variation import Variation
 from ldai.core.variation_format import is_enabled, parse_variation, warm_up
 from ldai.flags.context import AnyContext, read_context
-from ldai.flags.file import FileDataSource
 
 _URI_VARIABLES = {"base_uri": "LD_BASE_URI", "stream_uri": "LD_STREAM_URI", "events_uri": "LD_EVENTS_URI"}
 _MAX_PENDING_EVENTS = 100_000
@@ -140,7 +140,7 @@ def _start(flags: str | os.PathLike[str] | None, sdk_key: str | None, options: d
     start_wait = options.pop("start_wait", 5)
     defaults: dict[str, Any] = {"events_max_pending": _MAX_PENDING_EVENTS}
     if flags is not None:
-        source = FileDataSource(flags)
+        source = import_module("ldai.flags.file").FileDataSource(flags)
         defaults |= {"sdk_key": "local", "update_processor_class": source, "send_events": False}
     elif sdk_key:
         defaults["sdk_key"] = sdk_key.strip()

@@ -1,0 +1,43 @@
+import pydantic
+import pytest
+
+import ldai
+from tests.support.faces import USER, every_face, names, serve
+
+SCHEMA = {"type": "object", "properties": {"days": {"type": "integer"}}, "required": ["days"]}
+
+
+class Delivery(pydantic.BaseModel):
+    days: int
+
+
+def test_an_output_format_gives_parsed_json(sandbox):
+    sandbox.serve("bot", outputFormat=SCHEMA)
+    sandbox.script.answer("served", '```json\n{"days": 2}\n```')
+    assert sandbox.client().config("bot", USER).invoke().output == {"days": 2}
+    assert sandbox.script.requests[0].output_schema == SCHEMA
+
+
+@every_face
+def test_an_output_type_gives_a_typed_result_and_reaches_the_shadow(sandbox, face):
+    sandbox.serve("bot", shadows={"small": {}})
+    sandbox.script.answer("*", '{"days": 2}')
+    assert serve(sandbox, face, output_type=Delivery).output == Delivery(days=2)
+    assert [request.output_schema["title"] for request in sandbox.script.requests] == ["Delivery"] * 2
+
+
+@pytest.mark.parametrize("output_type", [None, Delivery])
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (ldai.Response('{"days": "soon"}'), "days"),
+        (ldai.Response('{"da', stop_reason="max_tokens"), "not JSON.*cut off at max_tokens"),
+    ],
+)
+def test_an_answer_that_does_not_fit_is_a_clear_error(sandbox, output_type, answer, cause):
+    sandbox.serve("bot", outputFormat=SCHEMA)
+    sandbox.script.answer("served", answer)
+    with pytest.raises(ldai.OutputError, match=cause) as raised:
+        sandbox.client().config("bot", USER).invoke(output_type=output_type)
+    assert raised.value.text == answer.text
+    assert names(sandbox.events())[1] == "generation:error"
