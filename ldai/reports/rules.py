@@ -21,13 +21,14 @@ def place_of(found: Violation) -> str:
     return one_line(", ".join(filter(None, parts)) or "the whole trace", WIDTH)
 
 
-def violation_lines(violations: Sequence[Violation]) -> Iterator[str]:
+def violation_lines(violations: Sequence[Violation], description: str = "") -> Iterator[str]:
     """Each broken rule with its first few places, and a suggested fix."""
     by_rule: dict[tuple[str, str, str], list[Violation]] = {}
     for found in violations:
         by_rule.setdefault((found.severity, found.rule_id, found.kind), []).append(found)
     for (severity, rule_id, kind), group in by_rule.items():
         yield f"\n{severity}: {one_line(rule_id, WIDTH)} ({kind})"
+        yield from [f"  {one_line(description, WIDTH)}"] if description else ()
         for found in group[:_SHOWN_PER_RULE]:
             yield f"  {place_of(found)}"
             yield f"    observed: {one_line(found.observed, WIDTH)}"

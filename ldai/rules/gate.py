@@ -97,13 +97,13 @@ def check(runs: Iterable[Run], policy: Policy) -> GateResult:
     # A session with nothing in it is only a marker between two others.
     busy = [session for session in sessions if session.turns or session.calls] or [whole]
     violations = [
-        found for rule in policy.rules for found in violations_of(rule, busy if rule.scope == "session" else [whole])
+        found for rule in policy.rules for found in _violations(rule, busy if rule.scope == "session" else [whole])
     ]
     formulas = [LtlResult(formula.text, not false_at(formula, whole)) for formula in policy.formulas]
     return _result(violations, formulas, len(whole.runs), len(whole.turns))
 
 
-def violations_of(rule: Rule, stretches: Iterable[Stretch]) -> Iterator[Violation]:
+def _violations(rule: Rule, stretches: Iterable[Stretch]) -> Iterator[Violation]:
     when, check = rule.when, rule.check
     for stretch in stretches:
         if when:
@@ -111,10 +111,10 @@ def violations_of(rule: Rule, stretches: Iterable[Stretch]) -> Iterator[Violatio
                 continue
             stretch = narrowed(stretch, turns)
         for finding in check(stretch) or ():
-            yield _violation(rule, finding, stretch)
+            yield violation_of(rule, finding, stretch)
 
 
-def _violation(rule: Rule, finding: Finding, stretch: Stretch) -> Violation:
+def violation_of(rule: Rule, finding: Finding, stretch: Stretch) -> Violation:
     at, observed, expected = finding
     index = at.pair_index if at and not rule.kind.whole else None
     run: Run | None
@@ -122,10 +122,9 @@ def _violation(rule: Rule, finding: Finding, stretch: Stretch) -> Violation:
         run, step = place.run, place.step
     else:
         run, step = stretch.runs[-1] if stretch.runs else None, None
-    return Violation(
-        *(rule.id, rule.kind.name, rule.severity, index, f"{observed}; expected {expected}"),
-        *(run.id if run else None, step, observed, expected, rule.kind.fix, run.tags.get("file", "") if run else ""),
-    )
+    run_id, file = (run.id, run.tags.get("file", "")) if run else (None, "")
+    kind, detail = rule.kind, f"{observed}; expected {expected}"
+    return Violation(rule.id, kind.name, rule.severity, index, detail, run_id, step, observed, expected, kind.fix, file)
 
 
 def _check_files(runs: Iterable[Run], policy: Policy) -> GateResult:

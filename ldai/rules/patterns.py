@@ -1,5 +1,6 @@
 """Users' and models' regular expressions, run on RE2 so that none can take more than linear time."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ class Pattern(NamedTuple):
         return self.search(text.encode(errors="replace")) is not None
 
 
-def _compile(text: str) -> Pattern:
+def compile_pattern(text: str) -> Pattern:
+    """Raises ValueError."""
     options = re2.Options()
     options.log_errors = False
     options.never_capture = True
@@ -27,4 +29,9 @@ def _compile(text: str) -> Pattern:
         raise ValueError(f"not an RE2 pattern, which has no lookaround or backreference: {cause}") from None
 
 
-PATTERN = fields.then(fields.TEXT, _compile)
+def literal(text: str) -> str:
+    """A pattern for exactly this text. Spaces stay unescaped, since people read and edit it."""
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
+
+
+PATTERN = fields.then(fields.TEXT, compile_pattern)

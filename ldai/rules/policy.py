@@ -26,8 +26,8 @@ Severity = Literal["info", "warning", "error", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 # The flat spelling has its own words for these.
-_SEVERITY_WORDS = {
-    **dict(zip(SEVERITIES, SEVERITIES, strict=True)),
+_SEVERITY_WORDS: dict[str, Severity] = {
+    **{severity: severity for severity in SEVERITIES},
     "low": "info",
     "medium": "warning",
     "high": "error",
@@ -121,7 +121,7 @@ def parse_rule(source: Json, default_id: str = "", folder: Path = Path()) -> Rul
     if kind.name == "must_match_json_schema" and "schema_path" in params:
         params = _with_schema(params, folder, (*place, "schema_path"))
     check = partial(kind.check, **_validate(_validator(kind.name), params, place))
-    severity: Any = _SEVERITY_WORDS[fields["severity"]]
+    severity = _SEVERITY_WORDS[fields["severity"]]
     return Rule(fields["id"] or default_id, kind, severity, fields["scope"], fields["when"], check, freeze(source))
 
 

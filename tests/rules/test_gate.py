@@ -83,6 +83,7 @@ AGAIN = ("poll", {}, "wait")
         ({"kind": "call_count", "tool": "a", "min": 1}, ["a"], ["b"]),
         ({"kind": "call_order", "first": "a", "then": "b"}, ["b"], ["b", "a"]),
         ({"kind": "must_call_first", "tool": "a", "exempt": ["b"]}, ["b", "a", "c"], ["b", "c", "a"]),
+        ({"kind": "only_calls", "tools": ["a", "b"]}, ["b", "a"], ["a", "c"]),
         ({"kind": "never_last", "tool": "a"}, ["a", "b"], ["b", "a"]),
         ({"kind": "step_count", "max": 3}, ["a"], ["a", "b"]),
         ({"kind": "max_repeats", "limit": 2}, ["a", "a", "a", AGAIN, AGAIN], [AGAIN] * 3),
@@ -97,6 +98,21 @@ AGAIN = ("poll", {}, "wait")
             {"kind": "no_invented_ids"},
             [ORDER, ("refund", {"id": "B777Z", "at": "2026-01-20T09:00:00Z"}, "ok")],
             [ORDER, ("refund", {"id": "C888Z"}, "C888Z")],
+        ),
+        (
+            {"kind": "no_invented_ids", "after": "lookup"},
+            [("refund", {"id": "C888Z"}, "ok"), ORDER],
+            [ORDER, ("refund", {"id": "C888Z"}, "ok")],
+        ),
+        (
+            {"kind": "no_invented_ids", "arguments": ["reason"]},
+            [ORDER, ("refund", {"reason": "late", "id": "C888Z"}, "ok")],
+            [ORDER, ("refund", {"reason": "lost"}, "ok")],
+        ),
+        (
+            {"kind": "must_flow", "source": "lookup"},
+            [("lookup", {}, '{"state": "all_done"}')],
+            [("lookup", {}, "[" * 900 + '"\\n"' + "]" * 900)],
         ),
     ],
 )

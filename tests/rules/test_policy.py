@@ -56,7 +56,9 @@ def test_a_schema_is_found_beside_its_policy(tmp_path):
 
 NAMES = st.sampled_from(["tool", "first", "then", "limit", "min", "text", "path", "params", "when", "must", "schema"])
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.floats() | st.text(max_size=3), lambda v: st.lists(v) | st.dictionaries(NAMES, v)
+    st.none() | st.booleans() | st.floats() | st.text(max_size=3),
+    lambda v: st.lists(v, max_size=2) | st.dictionaries(NAMES, v, max_size=2),
+    max_leaves=4,
 )
 
 

@@ -18,3 +18,19 @@ def agent_run(*calls, answer="Done.", question="Help me.", task="support", at=1_
         messages += (Message("assistant", "", (call,)), Message("tool", result, (), call.id))
     steps.append(ModelStep(Request("m", messages), Response(answer, Usage(10, 5), (), "end_turn", model), at, 5))
     return Run(new_id(), "recorded", task, "completed", at, steps=tuple(steps))._replace(**fields)
+
+
+def refund_calls(number):
+    order, card = f"A{number:04}X", f"card_{number}7"
+    return [
+        ("find_order", {"order": order}, f'{{"order": "{order}", "card": "{card}", "total": {number + 20}}}'),
+        ("refund", {"card": card, "amount": number + 20}, f"refund R{number}99 sent"),
+        ("notify", {"text": f"refund R{number}99"}, "ok"),
+    ]
+
+
+def refund_run(number, calls=None, answer=None, **fields):
+    """A healthy run of a refund agent, unless other calls or another answer are given."""
+    answer = f"Your refund is on its way.\n- Reference R{number}99" if answer is None else answer
+    fields = {"question": f"Refund order A{number:04}X.", "at": 1_767_225_600.0 + number, **fields}
+    return agent_run(*(refund_calls(number) if calls is None else calls), answer=answer, **fields)

@@ -12,10 +12,9 @@ from ldai.rules.fields import ANYTHING, SHARE, TEXT, mapping, optional, then
 from ldai.rules.kinds.kind import Finding, Findings, Kind, between, bounded, counted, shortened
 from ldai.rules.patterns import PATTERN, Pattern
 from ldai.rules.trace import Stretch, Turn
+from ldai.rules.words import UNSPACED
 
-# Chinese and Japanese have no spaces, so each of their characters counts as a word.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(f"[^\\W_{_UNSPACED}]{{2,}}|[{_UNSPACED}]")
+_WORD = re.compile(f"[^\\W_{UNSPACED}]{{2,}}|[{UNSPACED}]")
 
 
 def _must_include_text(stretch: Stretch, text: str) -> Findings:
@@ -35,11 +34,16 @@ def _forbidden_text(stretch: Stretch, text: str) -> Findings:
     return [Finding(turn, f'the response has "{text}"', "it in no response") for turn in having]
 
 
+def strict_json(text: str) -> Json:
+    """With no code fence, NaN or Infinity. Raises ValueError."""
+    return pydantic_core.from_json(text.strip().encode(errors="replace"), allow_inf_nan=False)
+
+
 def _schema_problem(text: str, schema: Schema) -> str | None:
     if not text.strip():
         return "no text"
     try:
-        value = pydantic_core.from_json(text.strip().encode(errors="replace"), allow_inf_nan=False)
+        value = strict_json(text)
     except ValueError as error:
         return f"not JSON: {error}"
     return (problem := schema.problem(value)) and shortened(problem)

@@ -13,6 +13,11 @@ def _no_call(stretch: Stretch, tool: str) -> Findings:
     return [Finding(call, f'"{tool}" was called', "no call to it") for call in stretch.calls if call.name == tool]
 
 
+def _only_calls(stretch: Stretch, tools: Sequence[str]) -> Findings:
+    others = [call for call in stretch.calls if call.name not in tools]
+    return [Finding(call, f'"{call.name}" was called', f"only {', '.join(tools)}") for call in others]
+
+
 def _call_count(stretch: Stretch, tool: str, min: float, max: float) -> Findings:
     calls = [call for call in stretch.calls if call.name == tool]
     if min <= len(calls) <= max:
@@ -85,6 +90,7 @@ _COUNT_FIX = "Say in the prompt when this tool is needed, and check that it is o
 
 KINDS = (
     Kind("no_call", _no_call, mapping(tool=NAME), "Take the tool out of the variation."),
+    Kind("only_calls", _only_calls, mapping(tools=NAMES), "Take the tool out of the variation, or allow it."),
     Kind("must_call_once", _must_call_once, mapping(tool=NAME), _COUNT_FIX, whole=True),
     Kind("call_count", _call_count, bounded(tool=NAME), _COUNT_FIX, whole=True),
     Kind("must_call_before", _must_call_before, mapping(first=NAME, then=NAME), _ORDER_FIX),

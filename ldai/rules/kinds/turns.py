@@ -84,8 +84,10 @@ def _follow_up(must: dict[str, Json]) -> dict[str, Json]:
 def _ltl_formula(stretch: Stretch, formula: Formula) -> Findings:
     if not (positions := false_at(formula, stretch)):
         return ()
-    places = stretch.turns or stretch.calls or [None]
-    return [Finding(places[position], "the formula is false", formula.text) for position in positions]
+    places = stretch.turns or stretch.calls
+    return [
+        Finding(places[position] if places else None, "the formula is false", formula.text) for position in positions
+    ]
 
 
 _LENGTH_FIX = "Look for retries or needless tool calls, or for work that was skipped."

@@ -1,0 +1,1 @@
+"""Finds outputs that changed while their inputs did not."""
