@@ -1,19 +1,20 @@
 """Keeps SDK clients apart: served calls from background ones, one event loop from another, a child from its parent.
 
-Nothing here takes a lock, so a served call never waits while a client is built for a shadow. Two threads that race
-build a client each, and keep the first.
+A burst of first calls builds one client. Each kind of call has its own lock for that, so a served call never waits
+while a client is built for a shadow.
 """
 
+import threading
 import weakref
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import anyio
 import anyio.lowlevel
-import anyio.to_thread
 
 from ldai.background.lifecycle import on_fork
 from ldai.background.loops import current_loop
+from ldai.providers.handler import in_thread
 
 # A parent's clients are kept and never used: closing one would wait on locks that its lost threads may hold.
 _inherited: list[object] = []
@@ -26,6 +27,7 @@ class _OnLoop:
         self.loop = current_loop()
         self.pools: dict[object, Any] = {}
         self.clients: weakref.WeakKeyDictionary[Clients, dict[bool, Any]] = weakref.WeakKeyDictionary()
+        self.building = {False: anyio.Lock(), True: anyio.Lock()}
         # Both asyncio and trio close unfinished generators in a loop's last moments, and have no other hook for it.
         self.closer = _closing(self.pools)
 
@@ -69,19 +71,28 @@ class Clients:
     """One handler's clients, each built on first use. `background` tells the two kinds of call apart."""
 
     def __init__(self) -> None:
-        self._sync: dict[bool, Any] = {}
+        self._begin()
         on_fork(self)
+
+    def _begin(self) -> None:
+        self._sync: dict[bool, Any] = {}
+        self._building = {False: threading.Lock(), True: threading.Lock()}
 
     def after_fork(self) -> None:
         _inherited.append(self._sync)
-        self._sync = {}
+        self._begin()
 
     def forget(self) -> None:
         """Let the clients go. The SDK closes each once the calls that still use it have ended."""
         self._sync = {}
 
     def get(self, background: bool, build: Callable[[bool], Any]) -> Any:
-        return self._sync.get(background) or self._sync.setdefault(background, build(background))
+        clients = self._sync
+        if background not in clients:
+            with self._building[background]:
+                if background not in clients:
+                    clients[background] = build(background)
+        return clients[background]
 
     async def get_async(self, background: bool, build: Callable[[bool, Pools], Any]) -> Any:
         here = await _LOOPS.current()
@@ -91,6 +102,8 @@ class Clients:
             return here.pools.get((kind, background)) or here.pools.setdefault((kind, background), kind())
 
         if background not in clients:
-            # Importing an SDK and loading certificates would stall the loop for up to a second.
-            clients.setdefault(background, await anyio.to_thread.run_sync(build, background, pool))
+            async with here.building[background]:
+                if background not in clients:
+                    # Importing an SDK and loading certificates would stall the loop for up to a second.
+                    clients[background] = await in_thread(build, background, pool)
         return clients[background]

@@ -169,6 +169,25 @@ def test_a_served_call_does_not_wait_for_a_shadows_client(route):
     shadow.join()
 
 
+def test_a_burst_of_first_calls_builds_one_client(route):
+    built = []
+
+    def make(kind):
+        built.append(kind)
+        return kind()
+
+    handler = OpenAIHandler(client=lambda: make(openai.OpenAI), async_client=lambda: make(openai.AsyncOpenAI))
+
+    async def burst():
+        async with anyio.create_task_group() as group:
+            for _ in range(8):
+                group.start_soon(handler.call_async, ask())
+                group.start_soon(anyio.to_thread.run_sync, handler, ask())
+
+    anyio.run(burst)
+    assert (len(built), route.call_count) == (2, 16)
+
+
 def test_closing_lets_a_stream_finish_and_later_calls_work(model):
     handler = OpenAIHandler(base_url=model.base_url)
     stream = handler(ask(stream=True))
