@@ -13,8 +13,9 @@ from ldai.core.errors import InputError
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _HUB_FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
-# The model reads 128 tokens, and the rest of a long answer need not be tokenized.
-_MAX_CHARACTERS = 2_000
+# The default model reads 128 tokens, and the rest of a long answer need not be tokenized. A model from a folder may
+# have a tokenizer that cuts nothing.
+_MAX_CHARACTERS, _MAX_TOKENS = 2_000, 512
 
 
 class Model:
@@ -30,10 +31,12 @@ class Model:
 
     def _embed(self, text: str) -> np.ndarray:
         # A quantized model scales a whole batch together, so a text's vector would depend on its neighbours.
-        ids = np.array([self._tokenizer.encode(text.encode(errors="replace").decode(), padding=None).ids], np.int64)
+        tokens = self._tokenizer.encode(text.encode(errors="replace").decode(), padding=None).ids
+        ids = np.array([tokens[:_MAX_TOKENS]], np.int64)
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         vector: np.ndarray = self._session.run(None, {name: given[name] for name in self._inputs})[0][0].mean(axis=0)
-        return vector / (float(np.linalg.norm(vector)) or 1.0)
+        vector /= np.linalg.norm(vector) or 1.0
+        return vector
 
 
 @lru_cache(maxsize=2)
