@@ -61,7 +61,9 @@ def replay(
     """
     paint, stub_all = paint_for(sys.stdout), tool_backend == "stub"
     if swap_step is not None:
-        swapped = swap(target, swap_step, with_input=with_input, with_model=with_model, **options)
+        with shared.running(options) as live:
+            live["on_replay"] = None
+            swapped = swap(target, swap_step, with_input=with_input, with_model=with_model, **live)
         shared.print_json(swap_json(swapped)) if as_json else print(render_swap(swapped, paint))
         return
     if with_input is not None or with_model:

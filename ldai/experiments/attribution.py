@@ -71,21 +71,21 @@ def attribute(
         runs = harmed
         notes.append("Only the inputs that regressed were replayed, so the effect is larger than on all traffic.")
     sampler = Sampler(setup, replayer, random.Random(0).sample(runs, len(runs)))
-    if sampler.repeats:
-        notes.append(f"With few distinct inputs ({sampler.inputs}), each was repeated: effects hold for these alone.")
     searched = _search(difference, sampler, replayer, axes)
     if searched.ending == "spread" and not searched.causes and len(whole := difference.by_paragraph) < len(difference):
         again = _search(whole, sampler, replayer, axes)
         if again.causes or replayer.stopped:
             searched, found = again, dataclasses.replace(found, changes=whole.changes)
             notes.append("No few lines explain the harm, so the prompt was split by paragraph.")
+    if sampler.repeats and sampler.batches:
+        notes.append(f"With few distinct inputs ({sampler.inputs}), each was repeated: effects hold for these alone.")
     if searched.ending == "not_reproduced":
         notes += [] if impact else [_RARE]
         notes += [] if axes.keys() & {"judge", "score"} else [_UNJUDGED]
     found = dataclasses.replace(
         found,
         finding=searched.finding,
-        tested=True,
+        tested=sampler.batches > 0,
         regression=searched.regression,
         causes=tuple(searched.causes),
         revert=searched.revert,

@@ -23,6 +23,7 @@ from ldai.experiments.options import FilePath, Options
 from ldai.experiments.replayer import NoAnswerError
 from ldai.experiments.setup import Setup
 from ldai.experiments.traffic import Traces, open_store, read_traces, sample_traces
+from ldai.experiments.variables import with_values_of
 
 MAX_TRACES = 200
 
@@ -93,7 +94,7 @@ def diagnose_shadow(shadow_id: str, config_key: str | None = None, **options: Un
                 own = setup.policy
                 setup.policy = own._replace(rules=(*learned.rules, *own.rules)) if own else learned
         pairs = [(old, new) for pair in comparison.ranked if (old := pair.baseline.run) and (new := pair.candidate.run)]
-        recorded = sorted((old for old, _ in pairs), key=lambda run: run.id)
+        recorded = sorted((with_values_of(new, old) for old, new in pairs), key=lambda run: run.id)
         difference, impact = _shadow_difference(pairs, shadow_id), impact_of(comparison, recorded, setup.policy)
         try:
             return investigate(setup, difference, recorded, impact)

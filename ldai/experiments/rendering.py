@@ -8,12 +8,12 @@ from ldai.core.messages import Message, Request
 from ldai.core.run import Run
 from ldai.core.stripping import strip
 from ldai.core.template import Template
-from ldai.core.values import JsonObject, to_json
+from ldai.core.values import Json, to_json
 from ldai.core.variation import Variation
 from ldai.core.variation_format import parse_variation
 from ldai.experiments.configs import SYSTEM_ROLES, Config, config_of, settings_of, variation_source
 from ldai.experiments.stand_ins import with_stand_ins
-from ldai.experiments.variables import missing_names, recover
+from ldai.experiments.variables import missing_names, recover, with_values
 
 AS_RECORDED = Config("the recording", {}, sections=frozenset())
 """The config that changes nothing."""
@@ -55,14 +55,16 @@ class Renderer:
             rest = recorded[1:] if recorded and recorded[0].role in SYSTEM_ROLES else recorded
             return (*(Message(*turn) for turn in config.prompt), *rest)
         length, values = self._prompt_of(run, recorded)
-        self.unknown.update(missing_names((template for _, template in config.templates), values))
+        self.unknown.update(missing := missing_names((template for _, template in config.templates), values))
+        # Every mixture is a template of its own, and would warn of the same names again.
+        values = with_values(values, ((name, "") for name in missing))
         prompt = [
             Message(role, template.render(values) if isinstance(template, Template) else template)
             for role, template in config.templates
         ]
         return (*prompt, *recorded[length:])
 
-    def _prompt_of(self, run: Run, recorded: Sequence[Message]) -> tuple[int, JsonObject]:
+    def _prompt_of(self, run: Run, recorded: Sequence[Message]) -> tuple[int, dict[str, Json]]:
         """How many of the messages were the prompt, and the values that it was rendered with."""
         known = dict(run.input.variables) if run.input else {}
         if run.context:

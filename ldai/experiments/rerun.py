@@ -4,6 +4,7 @@ from collections.abc import Generator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from ldai.core.errors import StepLimitError
 from ldai.core.ids import child_id
 from ldai.core.messages import Message, ToolCall
 from ldai.core.run import ModelStep, Run, Step, ToolStep
@@ -92,9 +93,7 @@ def _drive(task: Task, walk: Walk) -> Generator[Task, Run, Run]:
     while (ran := (yield task)).status == "diverged" and walk.novel != "strict":
         turns = ran.model_steps
         request, response = turns[-1].request, turns[-1].response
-        left = task.max_steps - len(turns)
-        if left < 1 or response is None:
-            break
+        assert response is not None, "a run diverges at a call that it made"
         asked = len(response.tool_calls)
         answers = [
             step if step.result is not None else step._replace(result=_made_up(step.call, task.tool_results, walk))
@@ -103,7 +102,11 @@ def _drive(task: Task, walk: Walk) -> Generator[Task, Run, Run]:
         steps += [*ran.steps[:-asked], *answers]
         said = Message("assistant", response.text, tuple(response.tool_calls), native=response.native)
         told = [Message("tool", s.result or "", (), s.call.id, s.call.name, s.is_error) for s in answers]
-        task = task._replace(messages=(*request.messages, said, *told), max_steps=left)
+        task = task._replace(messages=(*request.messages, said, *told), max_steps=task.max_steps - len(turns))
+    # With one step to go, the engine takes a tool call for the answer.
+    if steps and ran.status == "completed" and ran.response and ran.response.tool_calls:
+        error = f"It still asked for tools after {walk.max_turns} model calls (--max-turns)."
+        ran = ran._replace(status="failed", error=error, error_type=StepLimitError.__name__)
     return ran._replace(steps=(*steps, *ran.steps))
 
 

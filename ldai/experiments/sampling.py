@@ -40,7 +40,7 @@ class Sampler:
             )
         self._runs = list(distinct.values())
         self._references: dict[int, Run] = {}
-        self._batches = 0
+        self.batches = 0
 
     @property
     def inputs(self) -> int:
@@ -54,15 +54,15 @@ class Sampler:
         return lambda mixtures, start, count: self._sample(list(map(difference.mix, mixtures)), start, count)
 
     def _sample(self, configs: Sequence[Config], start: int, count: int) -> list[Sample]:
-        self._batches += 1
         draws = range(start, start + count)
         # Each mixture goes first in turn, so that none gains from a back end that has just seen the input.
         slots = [(draw, (draw + turn) % len(configs)) for draw in draws for turn in range(len(configs))]
-        orders = [Order(self._runs[d % self.inputs], configs[m], f"{self._batches}/{d}/{m}") for d, m in slots]
+        orders = [Order(self._runs[d % self.inputs], configs[m], f"{self.batches}/{d}/{m}") for d, m in slots]
         made = self._replayer.run(orders, is_whole=False)
         pairs = [(self._reference(draw % self.inputs), run) for (draw, _), run in zip(slots, made, strict=True) if run]
         if len(pairs) < len(slots):
             raise StoppedError
+        self.batches += 1
         measured = dict(zip(slots, map(self._harms, pairs, harms(pairs, **self._setup.comparing)), strict=True))
         return [
             Sample(draw if self.repeats else draw % self.inputs, [measured[draw, m] for m in range(len(configs))])

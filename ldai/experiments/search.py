@@ -3,7 +3,7 @@
 import math
 import statistics
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from ldai.compare.intervals import Interval, Z, interval
@@ -106,6 +106,8 @@ class _Evidence(NamedTuple):
             estimate, low, high = -estimate, -high, -low
         if self.axis in RELATIVE_AXES:
             estimate, low, high = (math.expm1(min(value, 50)) for value in (estimate, low, high))
+        else:
+            low, high = max(low, -1.0), min(high, 1.0)
         return Effect(self.axis, estimate, low, high, len(self.samples))
 
 
@@ -119,7 +121,7 @@ def search(changes: int, sample: Sampler, margins: Mapping[str, float]) -> Itera
     yield Reproduced(harm.effect())
     reverted = _NONE
     while harm:
-        kept = _prune(suspects, sample, harm)
+        kept = _prune(suspects, _Trials(sample, harm).stays)
         effects = _confirm(kept, sample, harm) if kept else {}
         if not 0 < len(effects) <= MAX_TOGETHER:
             yield Unexplained("spread" if effects or not kept else "not_confirmed")
@@ -166,28 +168,39 @@ def _reproduce(
 
 
 def _is_mostly_gone(left: _Evidence, before: _Evidence) -> bool:
-    return left.bounds(0, 1, _CONFIRMING).high < max(before.gap / 2, before.margin)
+    return len(left.samples) > BATCH and left.bounds(0, 1, _CONFIRMING).high < max(before.gap / 2, before.margin)
 
 
-def _prune(suspects: Mixture, sample: Sampler, harm: _Evidence) -> Mixture | None:
-    """The changes that the harm needs, each found by halving; or None if it needs too many."""
-    middle = statistics.fmean(harm.harms(0) + harm.harms(1))
+class _Trials:
+    """Tells whether some changes alone do more than half of the harm. Every trial uses the same baseline replays."""
 
-    def stays(changes: Sequence[int]) -> bool:
-        for samples in _batches(sample, [frozenset(changes)]):
-            evidence = harm._replace(samples=samples)
-            found = evidence.bounds(0, None, _ONE_SIDED)
-            if not found.low <= middle <= found.high:
+    def __init__(self, sample: Sampler, harm: _Evidence) -> None:
+        self._sample, self._harm, self._half = sample, harm, harm.gap / 2
+        self._baseline = [harms[1] for _, harms in harm.samples]
+
+    def stays(self, changes: Iterable[int]) -> bool:
+        for samples in _batches(self._beside_baseline, [frozenset(changes)]):
+            found = self._harm._replace(samples=samples).bounds(0, 1, _ONE_SIDED)
+            if not found.low <= self._half <= found.high:
                 break
-        return bool(evidence.harms(0)) and found.estimate > middle
+        return found.estimate > self._half
 
+    def _beside_baseline(self, mixtures: Sequence[Mixture], start: int, count: int) -> list[Sample]:
+        if start == len(self._baseline):
+            self._baseline += [harms[0] for _, harms in self._sample([_NONE], start, count)]
+        drawn = enumerate(self._sample(mixtures, start, count), start)
+        return [Sample(unit, (harms[0], self._baseline[at])) for at, (unit, harms) in drawn]
+
+
+def _prune(suspects: Mixture, stays: Callable[[Iterable[int]], bool]) -> Mixture | None:
+    """The changes that the harm needs, each found by halving; or None if it needs too many."""
     kept, rest = list[int](), sorted(suspects)
     while rest and not (kept and stays(kept)):
         # One more than may be named, since confirming leaves out a change that chance kept.
         if len(kept) > MAX_TOGETHER:
             return None
         # The shortest start of the rest with which the harm stays ends in a change that it needs.
-        last = bisect_left(range(1, len(rest)), True, key=lambda size: stays([*kept, *rest[:size]]))
+        last = bisect_left(range(1, len(rest)), True, key=lambda size: stays(kept + rest[:size]))
         kept.append(rest[last])
         del rest[last:]
     return frozenset(kept)

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from ldai.core.messages import Message
+from ldai.core.run import Run
 from ldai.core.template import Template
 from ldai.core.values import Json, JsonObject, thaw
-from ldai.core.variation import overlay
+from ldai.core.variation import Input, overlay
 
 _NAME = re.compile(r"\{\{[{&#^]?\s*([\w-]+(?:\.[\w-]+)*)\s*\}\}")
 _SECTION = re.compile(r"\{\{#\s*(\S+?)\s*\}\}.*?\{\{/\s*\1\s*\}\}", re.DOTALL)
@@ -26,10 +27,20 @@ def recover(templates: Sequence[object], messages: Sequence[Message], known: Jso
     for template, message in zip(templates, messages, strict=False):
         names = [name for name in missing_names([template], values) if not _opens_section(template, name)]
         if names and isinstance(template, Template):
-            blanks = _with(values, ((name, f"\0{number}\0") for number, name in enumerate(names)))
+            blanks = with_values(values, ((name, f"\0{number}\0") for number, name in enumerate(names)))
             found = _fill(_BLANK.split(template.render(blanks)), message.text)
-            values = _with(values, ((names[number], text) for number, text in found))
+            values = with_values(values, ((names[number], text) for number, text in found))
     return values
+
+
+def with_values_of(shadow: Run, primary: Run) -> Run:
+    """The primary, with the values that only its shadow's prompt used."""
+    if not shadow.variation or not shadow.model_steps:
+        return primary
+    given = primary.input or Input()
+    templates = [template for _, template in shadow.variation.prompt]
+    values = recover(templates, shadow.model_steps[0].request.messages, given.variables)
+    return primary._replace(input=given._replace(variables=values))
 
 
 @lru_cache(maxsize=256)
@@ -47,7 +58,7 @@ def _value(values: Json, name: str) -> Json:
     return values
 
 
-def _with(values: dict[str, Json], named: Iterable[tuple[str, str]]) -> dict[str, Json]:
+def with_values(values: dict[str, Json], named: Iterable[tuple[str, str]]) -> dict[str, Json]:
     for name, text in named:
         first, *rest = name.split(".")
         patch: Json = text

@@ -46,8 +46,8 @@ def cause_text(cause: Cause) -> str:
 def revert_text(revert: Revert) -> str:
     if revert.left is None:
         return "This gives the baseline again, which was replayed and does not regress."
-    outcome = "It works" if revert.works else "It is not shown to be enough"
-    return f"{outcome}: replayed with it, the candidate differs from the baseline by {effect_text(revert.left)}."
+    outcome = "Replayed, and it works" if revert.works else "Replayed, and not shown to be enough"
+    return f"{outcome}. What is left against the baseline: {effect_text(revert.left)}."
 
 
 def spend_text(spend: Spend) -> str:
