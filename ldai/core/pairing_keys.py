@@ -72,9 +72,17 @@ def _answer(response: Response) -> str:
     return f"{text}\0{_calls(response.tool_calls)}" if response.tool_calls else text
 
 
+def _spaced(text: str) -> str:
+    """The words with one space between them. Splitting, which makes a string of each, is left for rare spaces."""
+    text = text.replace("\n", " ")
+    while "  " in text:
+        text = text.replace("  ", " ")
+    return text.strip() if text.isprintable() else " ".join(text.split())
+
+
 def _folded(value: Json) -> Json:
     if isinstance(value, str):
-        return " ".join(value.casefold().split())
+        return _spaced(value.casefold())
     if isinstance(value, dict):
         return {name: _folded(item) for name, item in value.items()}
     return [_folded(item) for item in value] if isinstance(value, list) else value

@@ -12,6 +12,7 @@ from ldai.core.variation_format import parse_variation
 
 # The store's writer redacts thousands of runs a second, and this skips a Python-level call for each tuple.
 _new = tuple.__new__
+_PLAIN = Message("", "")[2:]
 
 
 class Cleaner(Protocol):
@@ -120,6 +121,8 @@ class RunRedaction:
         return tuple([ToolCall(call.name, self._value(call.arguments), call.id) for call in calls]) if calls else ()
 
     def _message(self, message: Message) -> Message:
+        if type(text := message.content) is str and message[2:] == _PLAIN:
+            return message if (text := self._text(text)) == message.content else Message(message.role, text)
         cleaned = self._messages.get(id(message))
         if cleaned is None:
             role, content, calls, call_id, name, is_error, _ = message

@@ -20,6 +20,7 @@ def test_the_input_survives_a_change_of_prompt_or_model_and_the_prompt_does_not(
 
 def test_the_output_ignores_case_spacing_key_order_and_call_ids():
     assert output("On its  way.\n") == output("on its way.") != output("Not on its way.")
+    assert output("a \n\n   b") == output("a\u00a0\tb") == output("a b") != output("ab")
     assert output('{"a": 1.0, "b": "X"}') == output('```json\n{"b":"x","a":1}\n```') != output('{"a": 2, "b": "X"}')
     assert output("", ToolCall("f", {"a": 1}, "1")) == output("", ToolCall("f", {"a": 1}, "2"))
     assert output("", ToolCall("f", {"a": 1})) != output("", ToolCall("f", {"a": 2}))
