@@ -167,11 +167,12 @@ def _mcp(folder: Path, size: int, seed: int) -> Iterator[Row]:
 
 def rows(seed: int, full: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name, mock.patch.dict(os.environ, _LEXICAL):
-        yield from _pages(Path(name), seed, (1_000, 10_000, 100_000) if full else (1_000, 10_000))
         for size in (100, 1_000, 10_000) if full else (100, 1_000):
             (folder := Path(name, str(size))).mkdir()
             recorded(folder, size, reword=0.5, seed=seed)
-            # shadow-diff takes over a minute to compare 1,000 pairs.
-            yield from _commands(folder, size, peer_compares=size == 100)
+            # shadow-diff takes minutes to compare 10,000 pairs.
+            yield from _commands(folder, size, peer_compares=size <= (1_000 if full else 100))
             if size <= 1_000:
                 yield from _mcp(folder, size, seed)
+        # These come last, since a child's peak memory starts from that of its parent.
+        yield from _pages(Path(name), seed, (1_000, 10_000, 100_000) if full else (1_000, 10_000))

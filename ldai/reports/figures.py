@@ -135,7 +135,7 @@ def findings(comparison: Comparison) -> list[str]:
         sentence = f"Serving it would {'save' if sign > 0 else 'add'} {money(abs(saving.per_request) * scale)} {per}"
         if saving.low is not None and saving.high is not None:
             low, high = sorted((saving.low * scale * sign, saving.high * scale * sign))
-            sentence += f" ({money(low)} to {money(high)})"
+            sentence += f" ({money(low)} to {money(high)})" if money(low) != money(high) else ""
         found.append(sentence + ".")
     if comparison.sampled:
         found.append(f"{counted(comparison.sampled, 'shadow')} sampled: {tally(comparison.fates)}.")

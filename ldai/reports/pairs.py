@@ -105,9 +105,8 @@ def _blocks(selection: Selection, paint: Paint) -> Iterator[str]:
         if flaws := figures.flaws(pair):
             lines.append(paint(", ".join(words for _, words in flaws), "worse"))
         for side, answer in (("baseline ", pair.baseline), ("candidate", pair.candidate)):
-            lines.append(
-                paint(f"{side}  {one_line(answer.file or answer.run_id, 200)}  {figures.spent(answer)}", "quiet")
-            )
+            source = f"{side}  {one_line(answer.file or answer.run_id, 200)}  {figures.spent(answer)}"
+            lines.append(paint(source.rstrip(), "quiet"))
         if pair.divergence:
             lines.append(one_line(figures.parting(pair.divergence), 400))
         if pair.divergence and pair.similarity is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ldai.compare.options import Options
-from ldai.compare.result import Comparison
+from ldai.compare.result import Comparison, Pair
 from ldai.reports import figures
 from ldai.reports.bisect_command import bisect_command
 from ldai.reports.colours import PLAIN, Paint
@@ -76,14 +76,20 @@ def _listed(title: str, sentences: Sequence[str], paint: Paint) -> list[str]:
     return [paint(title, "strong"), *lines] if lines else []
 
 
+def _from_the_difference(pair: Pair, width: int) -> list[str]:
+    """A line of each answer. Where they open alike, it starts a little before they part."""
+    texts = [" ".join(figures.transcript(answer).split()) for answer in (pair.baseline, pair.candidate)]
+    same = next((at for at, (old, new) in enumerate(zip(*texts, strict=False)) if old != new), min(map(len, texts)))
+    start = texts[0].rfind(" ", 0, same - width // 4) + 1 if same > width * 2 // 3 and texts[0] != texts[1] else 0
+    return [one_line("… " * bool(start) + text[start:], width) for text in texts]
+
+
 def _worst(comparison: Comparison, paint: Paint, width: int) -> list[str]:
     lines = []
     for rank, pair in enumerate(figures.examples(comparison, _WORST_SHOWN), 1):
         lines.append(f"  {rank}. {one_line(pair.input, width - 5)}")
-        for side, answer in (("baseline ", pair.baseline), ("candidate", pair.candidate)):
-            lines.append(
-                f"     {paint(side, 'quiet')}  {one_line(figures.transcript(answer), width - 16) or '(empty)'}"
-            )
+        for side, text in zip(("baseline ", "candidate"), _from_the_difference(pair, width - 16), strict=True):
+            lines.append(f"     {paint(side, 'quiet')}  {text or '(empty)'}")
         if flaws := figures.flaws(pair):
             lines.append(f"     {paint(', '.join(words for _, words in flaws), 'worse')}")
     return (

@@ -14,6 +14,7 @@ from ldai.core.messages import Response, ToolCall, Usage
 from ldai.reports import comparison_markdown, figures, html, pairs, status_line, terminal
 from ldai.reports.bisect_command import bisect_command
 from ldai.reports.colours import Paint
+from ldai.reports.severity import fails
 from tests.support.views import MARKUP, traffic
 
 
@@ -76,6 +77,16 @@ def test_a_dearer_candidate_adds_cost_and_saves_nothing():
     assert "Monthly extra cost if served" in html.render([dearer])
 
 
+def test_answers_that_open_alike_are_shown_from_where_they_part():
+    [(old, new)] = traffic(1)
+    opening = "Thank you for asking. " * 20
+    found = compare(
+        [(answering(old, Response(opening + "Yes.")), answering(new, Response(opening + "No.")))], semantic="lexical"
+    )
+    baseline, candidate = terminal.render([found], width=80).split("Worst pairs")[1].splitlines()[2:4]
+    assert (baseline[-12:], candidate[-11:], baseline.split()[1]) == ("asking. Yes.", "asking. No.", "…")
+
+
 def test_a_tool_call_with_no_text_is_shown_as_the_answer():
     [(old, new)] = traffic(1)
     call = Response("", Usage(1, 1), tool_calls=(ToolCall("refund", {"order": "7", "amount": 5}),))
@@ -83,6 +94,35 @@ def test_a_tool_call_with_no_text_is_shown_as_the_answer():
     for text in (terminal.render([found]), pairs.render([pairs.select(found)]), comparison_markdown.render([found])):
         assert 'refund(amount=5, order="7")' in text
         assert "(empty)" not in text
+
+
+def test_what_the_judge_said_is_shown_and_what_it_could_not_rate_is_counted():
+    def judge(request):
+        if "10000" in request.messages[-1].content:
+            return Response('{"winner": ', stop_reason="max_tokens")
+        return '{"winner": "tie", "reasoning": "Both\\nhelp."}'
+
+    found = compare(traffic(3, reword=1.0), semantic="lexical", judge="gpt-4o", handlers={"*": judge})
+    assert pairs.render([pairs.select(found)]).count("Both help.") == 2
+    for text in (terminal.render([found]), comparison_markdown.render([found]), html.render([found])):
+        assert "1 judge max tokens" in text
+
+
+def test_a_model_with_no_price_shows_no_cost_and_no_saving():
+    def unpriced(run):
+        return answering(run, run.response, request=run.steps[0].request._replace(model="in-no-table"))
+
+    found = compare([(old, unpriced(new)) for old, new in traffic(8, reword=1.0)], semantic="lexical")
+    assert "cost         not measured" in terminal.render([found])
+    assert "$" not in terminal.render([found])
+    assert "if served" not in html.render([found])
+
+
+def test_a_control_is_labelled_and_need_not_be_promoted():
+    promoted = dataclasses.replace(compared(4), verdict="promote")
+    control = dataclasses.replace(promoted, verdict="wait", is_control=True)
+    assert "(shadow s1, A/A control)" in terminal.render([control])
+    assert (fails([promoted, control], "wait"), fails([control], "wait")) == (False, True)
 
 
 @pytest.mark.parametrize(

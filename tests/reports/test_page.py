@@ -193,7 +193,8 @@ def test_the_page_fits_a_phone(page, rejected):
 
 
 def test_one_comparison_shows_at_a_time(page, rejected):
-    page.open(rejected, dataclasses.replace(rejected, verdict="wait", ranked=rejected.ranked[:3]))
+    page.open(rejected, dataclasses.replace(rejected, verdict="wait", candidate="nano", ranked=rejected.ranked[:3]))
+    assert page.find("nav").text.split() == ["reject", "mini", "wait", "nano"]
     page.find("nav a:last-child").click()
     WebDriverWait(page.driver, 60, 0.02).until(lambda _: page.each("h1 strong") == ["Wait"])
     page.loaded()

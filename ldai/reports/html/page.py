@@ -38,8 +38,8 @@ def render(comparisons: Sequence[Comparison], db: str | None = None, options: Op
         tag("button.theme", "Light / dark", type="button"),
     )
     links = [
-        tag("a", status(comparison.verdict), " ", figures.subject(comparison), href=f"#comparison-{number}")
-        for number, comparison in enumerate(comparisons, 1)
+        tag("a", status(comparison.verdict), " ", name, href=f"#comparison-{number}")
+        for number, (comparison, name) in enumerate(zip(comparisons, _names(comparisons), strict=True), 1)
     ]
     articles = [
         article(comparison, f"comparison-{number}", bisect_command(comparison, db, options))
@@ -53,6 +53,13 @@ def render(comparisons: Sequence[Comparison], db: str | None = None, options: Op
         tag("script", script),
     )
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+
+
+def _names(comparisons: Sequence[Comparison]) -> list[str]:
+    """The shortest form that tells the comparisons apart."""
+    several = len({comparison.config for comparison in comparisons}) > 1
+    short = [f"{each.config}: {each.candidate}" if several else each.candidate for each in comparisons]
+    return short if len(set(short)) == len(short) else list(map(figures.subject, comparisons))
 
 
 def _hash(source: str) -> str:

@@ -1,6 +1,7 @@
 """One comparison as the sections of a page: the verdict, then the evidence, then the pairs."""
 
 import math
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 
 from ldai.compare.result import RELATIVE_AXES, Axis, Comparison, Saving
@@ -10,6 +11,11 @@ from ldai.reports.html.browser import browser
 from ldai.reports.html.elements import Child, Markup, tag
 
 _ASSUMED_REQUESTS = 100_000
+_SUMMARIES: dict[str, Callable[[Sequence[float]], float]] = {
+    "Median": statistics.median,
+    "95th percentile": lambda ordered: ordered[math.ceil(0.95 * len(ordered)) - 1],
+    "Highest": max,
+}
 _MEANINGS = {
     "errors": "Failed, timed out or empty",
     "safety": "Refused or filtered",
@@ -188,13 +194,12 @@ def _distribution(comparison: Comparison, axis: str, field: str, show: Callable[
     if not pairs or comparison.axes[axis].status == "not_measured":
         return None
     sides = {side: sorted(getattr(getattr(pair, side), field) for pair in pairs) for side in ("baseline", "candidate")}
-    quantiles = {"Median": 0.5, "95th percentile": 0.95, "Highest": 1.0}
-    header = tag("tr", tag("td"), [tag("th.number", title, scope="col") for title in quantiles])
+    header = tag("tr", tag("td"), [tag("th.number", title, scope="col") for title in _SUMMARIES])
     rows = [
         tag(
             "tr",
             tag(f"th.key.{side}", side.capitalize(), scope="row"),
-            [tag("td.number", show(values[math.ceil(share * len(values)) - 1])) for share in quantiles.values()],
+            [tag("td.number", show(summary(values))) for summary in _SUMMARIES.values()],
         )
         for side, values in sides.items()
     ]
