@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -15,10 +16,12 @@ from ldai.core.redaction import default_redactor, read_redactor
 from ldai.core.values import Json, to_json
 from ldai.reports.figures import counted
 from ldai.reports.recording import cleaning_data, cleaning_text, problems_data
+from ldai.reports.status_line import StatusLine
 from ldai.reports.text import printable
 from ldai.store.agentlog import Problem, trace_files
-from ldai.store.agentlog.cleaning import check_file, redact_file
+from ldai.store.agentlog.cleaning import clean_file
 from ldai.store.agentlog.joining import join_files
+from ldai.store.agentlog.reader import Progress
 from ldai.store.agentlog.transfer import Selection, export_runs, import_files
 from ldai.store.agentlog.writer import STDOUT
 from ldai.store.database import Store
@@ -33,6 +36,12 @@ def _say(text: str, data: Json, json: bool, problems: Sequence[Problem] = (), ou
     print(to_json(data) if json else printable(text), file=sys.stderr if output == STDOUT else sys.stdout)
 
 
+@contextmanager
+def _progress(stage: str) -> Iterator[Progress]:
+    with StatusLine(sys.stderr, quiet_for=2.0) as line:
+        yield lambda done: done % 100 or line.count(stage, done, None)
+
+
 def import_(
     files: Traces,
     task: Annotated[str | None, typer.Option("--task", "--task-type", help="The task type to give the runs.")] = None,
@@ -40,8 +49,8 @@ def import_(
     json: AsJson = False,
 ) -> None:
     """Read .agentlog files into the store, redacted: one run for each session. Importing a file again adds nothing."""
-    with Store(db) as store:
-        done = import_files(files, store, task)
+    with Store(db) as store, _progress("Runs read") as progress:
+        done = import_files(files, store, task, progress)
     known = f" ({done.runs - done.new:,} were there already)" if done.new < done.runs else ""
     text = f"Imported {counted(done.runs, 'run')} from {counted(done.files, 'file')} into {store.name}{known}."
     _say(text, {**done._asdict(), "problems": problems_data(done.problems)}, json, done.problems)
@@ -61,15 +70,16 @@ def export(
 ) -> None:
     """Write stored runs and their scores as an .agentlog file, oldest first. `ldai import` reads them back whole."""
     since = None if last is None else time.time() - read_period(last, "--last")
-    with Store(db) as store:
-        count = export_runs(output, store, Selection(ids or (), task, kind, status, since))
+    with Store(db) as store, _progress("Runs written") as progress:
+        count = export_runs(output, store, Selection(ids or (), task, kind, status, since), progress)
     text = f"Exported {counted(count, 'run')}{'' if output == STDOUT else f' to {output}'}."
     _say(text, {"runs": count, "output": output}, json, output=output)
 
 
 def join(files: Traces, output: Output = STDOUT, json: AsJson = False) -> None:
     """Merge the .agentlog files of several processes, grouped by trace id, with each child under its parent."""
-    done = join_files(files, output)
+    with _progress("Records written") as progress:
+        done = join_files(files, output, progress)
     text = (
         f"Joined {counted(done.files, 'file')}: {counted(done.records, 'record')} of {counted(done.traces, 'trace')}."
     )
@@ -90,7 +100,8 @@ def redact(
     if output and (check or len(found) > 1):
         raise InputError("--output takes the copy of one file, and does not go with --check.")
     redactor = read_redactor(patterns) if patterns else default_redactor()
-    done = [check_file(file, redactor) if check else redact_file(file, output or file, redactor) for file in found]
+    with _progress("Records of this file") as progress:
+        done = [clean_file(file, None if check else output or file, redactor, progress) for file in found]
     texts = (cleaning_text(each, None if check else output or each.file) for each in done)
     problems = [problem for each in done for problem in each.problems]
     _say("\n".join(texts), {"files": list(map(cleaning_data, done))}, json, problems, output)

@@ -7,13 +7,15 @@ from typing import NamedTuple
 from ldai.core.ids import new_id
 from ldai.core.messages import Message, ToolCall
 from ldai.core.run import ModelStep, Run, Status, ToolStep
+from ldai.core.values import EMPTY
 from ldai.providers.apis import CHAT, MESSAGES, RESPONSES
 from ldai.providers.wire import read_exchange
 from ldai.recording.calls import Call, ToolRun
+from ldai.recording.clouds import CLOUD_PATHS, as_server_events, cloud_model
 from ldai.store.agentlog.draft import UNWAITED
 from ldai.store.agentlog.steps import Steps, closing_results
 
-MODEL_PATHS = (CHAT.path, RESPONSES.path, MESSAGES.path)
+MODEL_PATHS = (CHAT.path, RESPONSES.path, MESSAGES.path, *CLOUD_PATHS)
 
 # The error of a stream that merely stops, as against one in which the provider reports an error.
 _CUT_OFF = read_exchange("", b"{}", 200, "text/event-stream", b"").error
@@ -31,10 +33,22 @@ class Outcome(NamedTuple):
         return UNWAITED.get(self.error_type, "failed") if self.error_type else "completed"
 
 
-def read_call(call: Call) -> Outcome:
-    content_type = call.headers.get("content-type", "") if call.status else ""
-    sent = call.request
-    request, response, error = read_exchange(sent.url.path, sent.content, call.status or 599, content_type, _body(call))
+def read_call(call: Call) -> Outcome | None:
+    """None for a call to some other service whose path ends as a model's does."""
+    sent, body = call.request, _body(call)
+    path, content_type = sent.url.path, call.headers.get("content-type", "") if call.status else ""
+    if model := cloud_model(path):
+        path = MESSAGES.path
+        if "amazon.eventstream" in content_type:
+            content_type, body = "text/event-stream", as_server_events(body)
+    elif path.endswith(CLOUD_PATHS):
+        return None
+    asked = getattr(sent, "_content", b"")  # An upload from an iterator has none.
+    request, response, error = read_exchange(path, asked, call.status or 599, content_type, body)
+    if not (request.model or "x-stainless-lang" in sent.headers):
+        return None
+    if model:
+        request = request._replace(model=model)
     error_type, is_stream = None, "event-stream" in content_type
     if error or not call.status:
         error_type, error = _cause(call, error or "", is_stream)
@@ -76,19 +90,28 @@ def asked_as(ran: ToolCall, waiting: Iterable[ToolCall]) -> ToolCall:
     return next(equal, named[0] if named else ran._replace(id=f"call_{new_id()}"))
 
 
+def unasked(step: ToolStep, captured: bool) -> ToolStep:
+    """A tool step that no recorded answer asked for. Its arguments are the program's, so they count as input."""
+    return step if captured else step._replace(call=step.call._replace(arguments=EMPTY))
+
+
 def run_of(header: Run, events: Sequence[Call | ToolRun]) -> Run:
     """The run of a block or of a lone call. Unless the block itself raised, it ends as its last model call did."""
     steps, last = Steps(), None
     for event in events:
         if isinstance(event, ToolRun):
             call = asked_as(event.step.call, waiting := steps.unanswered())
-            (steps.update if call in waiting else steps.add_tool)(event.step._replace(call=call))
+            if call in waiting:
+                steps.update(event.step._replace(call=call))
+            else:
+                steps.add_tool(unasked(event.step._replace(call=call), header.captured))
             continue
-        last = read_call(event)
-        step = last.step
+        if not (outcome := read_call(event)):
+            continue
+        last, step = outcome, outcome.step
         for earlier in _earlier_tools(step.request.messages, step.started_at):
             if not steps.known(earlier.call.id) and not any(_is_same(earlier, other) for other in steps.all):
-                steps.add_tool(earlier)
+                steps.add_tool(unasked(earlier, header.captured))
         steps.take_results(step.request.messages, step.started_at)
         steps.all.append(step)
         steps.ask(step)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from threading import get_ident
 
 from ldai.background.batcher import Batcher
 from ldai.background.lifecycle import Deadline
@@ -14,7 +15,7 @@ from ldai.core.run import Run, Step
 from ldai.core.run_redaction import without_prompts
 from ldai.core.values import JsonObject
 from ldai.recording.calls import Call, ToolRun
-from ldai.recording.exchanges import asked_as, read_call
+from ldai.recording.exchanges import asked_as, read_call, unasked
 from ldai.store.agentlog import own
 from ldai.store.agentlog.appender import Appender
 from ldai.store.agentlog.draft import DEFAULT_TASK_TYPE
@@ -32,6 +33,7 @@ class SessionLog:
     def __init__(self, file: Appender, meta: JsonObject, redactor: Redactor, write_through: bool) -> None:
         self._file, self._meta, self._redactor, self._write_through = file, meta, redactor, write_through
         self._batcher: Batcher[Callable[[], None]] = Batcher("session", self._do, capacity=CAPACITY, interval=0.01)
+        self._writer: int | None = None
         # Tool calls that a model asked for and nothing has answered: the block, the call, and if prompts are kept.
         self._waiting: deque[tuple[str, ToolCall, bool]] = deque(maxlen=_REMEMBERED_TOOL_CALLS)
 
@@ -62,10 +64,12 @@ class SessionLog:
             self._file.close()
 
     def _later(self, job: Callable[[], None]) -> None:
-        if self._batcher.add(job) and self._write_through:
+        # The collector may end a forgotten stream on the writer's own thread, which must not wait for itself.
+        if self._batcher.add(job) and self._write_through and self._writer != get_ident():
             self.drain(Deadline(_WRITE_THROUGH_SECONDS))
 
     def _do(self, jobs: list[Callable[[], None]]) -> None:
+        self._writer = get_ident()
         for job in jobs:
             try:
                 job()
@@ -84,7 +88,9 @@ class SessionLog:
         return self._file.append(cleaned, parent)
 
     def _write_call(self, call: Call) -> None:
-        step, error_type, retry = read_call(call)
+        if not (outcome := read_call(call)):
+            return
+        step, error_type, retry = outcome
         block = call.block.id if call.block else ""
         answered = {message.tool_call_id for message in closing_results(step.request.messages)}
         for entry in [entry for entry in self._waiting if entry[1].id in answered]:
@@ -101,10 +107,11 @@ class SessionLog:
     def _write_tool(self, tool: ToolRun) -> None:
         waiting = [entry for entry in self._waiting if entry[0] == tool.block_id]
         call, captured = asked_as(tool.step.call, [entry[1] for entry in waiting]), tool.captured
+        step = tool.step._replace(call=call)
         if entry := next((entry for entry in waiting if entry[1] is call), None):
             self._waiting.remove(entry)
             captured = captured and entry[2]
-        self._write_step(tool.step._replace(call=call), tool.block_id, captured)
+        self._write_step(step if entry else unasked(step, captured), tool.block_id, captured)
 
     def _write_step(
         self, step: Step, block: str, captured: bool, error_type: str | None = None, retry: int = 0

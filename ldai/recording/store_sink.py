@@ -59,9 +59,10 @@ class StoreSink:
     def end_block(self, header: Run, events: Sequence[Call | ToolRun]) -> None:
         self.recorder.add(partial(self._block_run, header, events))
 
-    def _lone_run(self, call: Call) -> Run:
+    def _lone_run(self, call: Call) -> Run | None:
         header = Run(new_id(), "recorded", self._task_type, "completed", call.started_at, call.waited * 1000)
-        return run_of(header._replace(trace_id=self._trace_id, tags=self._tags, captured=call.captured), [call])
+        run = run_of(header._replace(trace_id=self._trace_id, tags=self._tags, captured=call.captured), [call])
+        return run if run.steps else None
 
     def _block_run(self, header: Run, events: Sequence[Call | ToolRun]) -> Run | None:
         own = [event for event in events if isinstance(event, ToolRun) or self._takes(event)]

@@ -46,6 +46,6 @@ def cleaning_text(cleaning: "Cleaning", written: str | None) -> str:
         places[_MAX_LINES:] = [f"... and {counted(len(places) - _MAX_LINES, 'more line')}."]
     found = f"{counted(cleaning.found.total(), 'secret')} in {counted(cleaning.records, 'record')}"
     summary = f"{written}: redacted {found}." if written else f"{cleaning.file}: found {found}."
-    if cleaning.unchecked:
-        summary += " The cut-off line was left out." if written else " The cut-off line could not be checked."
+    if cleaning.is_cut_off and written:
+        summary += " The cut-off line was left out."
     return printable("\n".join([*places, summary]))

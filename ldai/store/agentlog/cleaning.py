@@ -1,14 +1,16 @@
 """Redacts an .agentlog file, or only finds what redaction would remove."""
 
-from collections import Counter, deque
+import os
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from ldai.core.redaction import Redactor
 from ldai.core.secret_search import MARKER
 from ldai.core.values import to_json
 from ldai.store.agentlog.content_ids import content_id, legal
-from ldai.store.agentlog.reader import FilePath, Problem, numbered_records
+from ldai.store.agentlog.reader import FilePath, Problem, Progress, numbered_records, open_trace
 from ldai.store.agentlog.records import Record
 from ldai.store.agentlog.writer import write_records
 
@@ -29,21 +31,22 @@ class Cleaning:
         return sum(self.lines.values(), Counter())
 
     @property
-    def unchecked(self) -> bool:
-        """Whether the file ends in a cut-off line, which may hold a secret too."""
+    def is_cut_off(self) -> bool:
         return any(problem.kind == "cut_off" for problem in self.problems)
 
 
-def check_file(path: FilePath, redactor: Redactor) -> Cleaning:
-    cleaning = Cleaning(str(path))
-    deque(_cleaned(path, redactor, cleaning), maxlen=0)
-    return cleaning
+def clean_file(path: FilePath, output: FilePath | None, redactor: Redactor, progress: Progress) -> Cleaning:
+    """Find a file's secrets. An `output` gets the file without them, and without a cut-off last line.
 
-
-def redact_file(path: FilePath, output: FilePath, redactor: Redactor) -> Cleaning:
-    """Write the file without its secrets or a cut-off last line. Changed records get new ids, and parents follow."""
+    Changed records get new ids, and parents follow.
+    """
     cleaning = Cleaning(str(path))
-    write_records(output, _cleaned(path, redactor, cleaning))
+    records = _cleaned(path, redactor, cleaning)
+    if output is None:
+        for _ in records:
+            progress(cleaning.records)
+    else:
+        write_records(output, records, progress)
     return cleaning
 
 
@@ -64,6 +67,12 @@ def _cleaned(path: FilePath, redactor: Redactor, cleaning: Cleaning) -> Iterator
                 record["payload"] = legal(record["payload"])
                 record["id"] = renamed[old_id] = content_id(record["payload"])
         yield record
+    for problem in cleaning.problems:
+        if problem.kind == "cut_off" and os.path.isfile(path):
+            with open_trace(path) as file:
+                text = next(islice(file, problem.line - 1, None)).decode(errors="replace")
+            if found := _markers(redactor.text(text)) - _markers(text):
+                cleaning.lines[problem.line] = found
 
 
 def _markers(value: object) -> Counter[str]:

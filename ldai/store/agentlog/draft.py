@@ -33,7 +33,7 @@ class Draft:
 
     __slots__ = (
         *("_captured", "_error", "_header", "_last_id", "_latest", "_number", "_origin", "_redacted", "_request_id"),
-        *("_steps", "asked", "block", "call_ids", "is_whole", "turns", "wants_tools"),
+        *("_expected", "_steps", "asked", "block", "call_ids", "is_whole", "turns", "wants_tools"),
     )
 
     def __init__(self, origin: Origin, number: int, record: JsonObject, block: str) -> None:
@@ -56,8 +56,8 @@ class Draft:
     def failed_on(self, request_id: object) -> bool:
         return bool(self._error) and self._request_id == request_id
 
-    def restore(self, header: Run) -> None:
-        self._header, self.is_whole = header, True
+    def restore(self, header: Run, steps: int) -> None:
+        self._header, self._expected, self.is_whole = header, steps, True
 
     def end(self, header: Run) -> None:
         self._header, self.wants_tools = header, False
@@ -78,6 +78,8 @@ class Draft:
         place, step, data = self._take_asked(record)
         response, kept = read_response(payload)
         request, error = step.request, None
+        if kept and "usage" in own_data(record):
+            kept.pop("usage", None)
         if kept:
             custom = request.custom
             request = request._replace(custom=freeze({**custom, KEPT: {**custom.get(KEPT, {}), "response": kept}}))
@@ -124,6 +126,8 @@ class Draft:
         steps = self._steps.all
         header = self._header
         if header and self.is_whole:
+            if header.status == "completed" and (self.asked or len(steps) < self._expected):
+                header = header._replace(status="lost", error="The file ends before this run does.")
             return header._replace(steps=tuple(steps), redacted=header.redacted or self._redacted)
         status: Status = "completed"
         error, error_type = self._error or (None, None)

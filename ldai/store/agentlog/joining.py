@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ldai.core.errors import InputError
-from ldai.store.agentlog.reader import FilePath, Problem, numbered_records, trace_files
+from ldai.store.agentlog.reader import FilePath, Problem, Progress, numbered_records, trace_files
 from ldai.store.agentlog.records import Record, time_of, timestamp
 from ldai.store.agentlog.writer import write_records
 
@@ -25,7 +25,7 @@ class _Part(NamedTuple):
     path: Path
 
 
-def join_files(paths: Sequence[FilePath], output: FilePath) -> Joined:
+def join_files(paths: Sequence[FilePath], output: FilePath, progress: Progress) -> Joined:
     """Group files by trace, parents first. A child's first record gets the root that started it as its parent.
 
     Each file's records stay together, since position is what puts a record in a session.
@@ -39,7 +39,7 @@ def join_files(paths: Sequence[FilePath], output: FilePath) -> Joined:
         traces.setdefault(part.trace_id, []).append(part)
     ordered = [part for trace in traces.values() for part in sorted(trace, key=lambda part: bool(part.parent_span_id))]
     problems: list[Problem] = []
-    count = write_records(output, _merged(ordered, problems))
+    count = write_records(output, _merged(ordered, problems), progress)
     return Joined(len(parts), len(traces), count, problems)
 
 

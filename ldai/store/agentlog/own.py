@@ -2,7 +2,9 @@
 
 import importlib
 from collections.abc import Iterable
-from types import ModuleType
+from functools import cache
+from types import ModuleType, NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from ldai.core.errors import InputError
 from ldai.core.messages import Request, Response, Usage
@@ -30,19 +32,50 @@ def _run_format() -> ModuleType:
 
 def run_data(run: Run, scores: Iterable[Score] = ()) -> dict[str, Json]:
     """A run without its steps."""
-    data = {"run": from_json(_run_format().dump_run(run._replace(steps=())))}
+    data = {"run": from_json(_run_format().dump_run(run._replace(steps=()))), "steps": len(run.steps)}
     return {**data, "scores": listed} if (listed := [score._asdict() for score in scores]) else data
 
 
 def read_run(data: JsonObject) -> Run | None:
     if data.get("version", OWN_VERSION) != OWN_VERSION:
         raise InputError("it was written by a newer release of ldai. Upgrade ldai to read it.")
-    run: Run | None = _run_format().load_run(to_json(data["run"])) if "run" in data else None
+    if "run" not in data:
+        return None
+    run: Run = _run_format().load_run(to_json(data["run"]))
+    for value in (run, run.shadow, run.fingerprints):
+        _check(value)
+    if run.steps or not all(isinstance(tag, str) for tag in run.tags.values()):
+        raise TypeError
     return run
 
 
+def _check(value: Any) -> None:
+    """Refuse a named tuple with a text, number or flag that is not what its class declares."""
+    for name, allowed in _simple_fields(type(value)) if value else ():
+        item = getattr(value, name)
+        is_number = type(item) in (int, float) and 0 <= item < 2**53
+        kind = float if is_number else object if type(item) is float else type(item)
+        if kind not in allowed and not (kind is str and item in allowed):
+            raise InputError(f'ldai\'s own "{name}" in "meta" has a wrong value.')
+
+
+@cache
+def _simple_fields(shape: type) -> list[tuple[str, frozenset[object]]]:
+    """The fields that hold one plain value, each with the types and the words that it may have."""
+
+    def options(hint: object) -> set[object]:
+        return set().union(*map(options, get_args(hint))) if get_origin(hint) in (Literal, Union, UnionType) else {hint}
+
+    fields = ((name, frozenset(options(hint))) for name, hint in get_type_hints(shape).items())
+    plain = (str, float, bool, NoneType)
+    return [(name, allowed) for name, allowed in fields if all(o in plain or isinstance(o, str) for o in allowed)]
+
+
 def read_scores(data: JsonObject) -> list[Score]:
-    return [Score(**score)._replace(value=float(score["value"])) for score in data.get("scores", ())]
+    scores = [Score(**score) for score in data.get("scores", ())]
+    for score in scores:
+        _check(score._replace(value=abs(score.value)))
+    return scores
 
 
 def request_data(step: ModelStep) -> dict[str, Json]:
@@ -80,11 +113,16 @@ def response_data(response: Response, payload: JsonObject) -> dict[str, Json]:
     return {name: value for name in names if (value := getattr(response, name)) != getattr(read, name)}
 
 
+def _usage(listed: Json) -> Usage | None:
+    counts = dict(zip(Usage._fields, listed, strict=True)) if listed else None
+    return Usage(*(int(amount(counts, name)) for name in counts)) if counts else None
+
+
 def restore_response(response: Response, data: JsonObject) -> Response:
     if not data:
         return response
     return response._replace(
-        usage=Usage(*map(int, data["usage"])) if "usage" in data else response.usage,
+        usage=_usage(data["usage"]) if "usage" in data else response.usage,
         stop_reason=field(data, "stop_reason", str, response.stop_reason),
         model=field(data, "model", str, response.model),
     )

@@ -43,6 +43,8 @@ class Problem(NamedTuple):
 
 
 Report = Callable[[Problem], object]
+Progress = Callable[[int], object]
+"""Is told how many runs or records are done."""
 
 
 def log_problem(problem: Problem) -> None:

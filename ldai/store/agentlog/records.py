@@ -12,6 +12,8 @@ Record = dict[str, Any]
 
 VERSION = "0.1"
 MAX_LINE_BYTES = 16 * 2**20
+LAST_TIME = 253_402_300_799
+"""The last second of the year 9999."""
 
 OWN = "ldai"
 """The key in `meta` of what the format has no place for. Other readers pass over it."""
@@ -24,7 +26,8 @@ def own_data(record: JsonObject) -> JsonObject:
 
 
 def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    moment = datetime.fromtimestamp(min(max(seconds, 0), LAST_TIME), UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def time_of(record: JsonObject) -> float:

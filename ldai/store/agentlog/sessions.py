@@ -96,7 +96,7 @@ class _Sessions:
                     take(record, record["payload"])
                 except InputError as error:
                     raise InputError(f"{place}{number}: {record['kind']}: {error}") from None
-                except (AttributeError, KeyError, TypeError, ValueError):
+                except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
                     raise InputError(f"{place}{number}: {record['kind']}: a field has the wrong type.") from None
             while len(drafts) > 1 and (len(drafts) > MAX_OPEN_SESSIONS or self._is_over(drafts[0])):
                 yield self._close(drafts.popleft())
@@ -144,7 +144,8 @@ class _Sessions:
         self._current = None
         if header:
             self._current = self._start(record)
-            self._current.restore(header._replace(tags={**header.tags, **self._tags}))
+            header = header._replace(tags={**header.tags, **self._tags})
+            self._current.restore(header, amount(own_data(record), "steps"))
             if self._scores is not None:
                 self._scores += own.read_scores(own_data(record))
 

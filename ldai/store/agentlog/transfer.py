@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ldai.core.errors import InputError
 from ldai.core.run import Run, Score
-from ldai.store.agentlog.reader import FilePath, Problem, trace_files
+from ldai.store.agentlog.reader import FilePath, Problem, Progress, trace_files
 from ldai.store.agentlog.sessions import read_runs
 from ldai.store.agentlog.writer import records_of, write_records
 from ldai.store.database import Store
@@ -23,7 +23,7 @@ class Imported(NamedTuple):
     problems: list[Problem]
 
 
-def import_files(paths: Sequence[FilePath], store: Store, task_type: str | None = None) -> Imported:
+def import_files(paths: Sequence[FilePath], store: Store, task_type: str | None, progress: Progress) -> Imported:
     """Store the runs of files and folders, redacted, with any scores that were exported with them."""
     files = [file for path in paths for file in trace_files(path)]
     if missing := [file for file in files if not file.exists()]:
@@ -36,7 +36,7 @@ def import_files(paths: Sequence[FilePath], store: Store, task_type: str | None 
         scores: list[Score] = []
         for path in paths:
             for run in read_runs(path, report=problems.append, scores=scores):
-                count += 1
+                progress(count := count + 1)
                 yield run._replace(task_type=task_type) if task_type else run
                 yield from (score for score in scores if score.run_id == run.id)
                 scores[:] = [score for score in scores if score.run_id != run.id]
@@ -69,7 +69,7 @@ def _selected(store: Store, selection: Selection) -> Iterator[Run]:
     )
 
 
-def export_runs(path: FilePath, store: Store, selection: Selection) -> int:
+def export_runs(path: FilePath, store: Store, selection: Selection, progress: Progress) -> int:
     """Write stored runs with their scores. Gives the number of runs."""
     count = 0
 
@@ -80,7 +80,7 @@ def export_runs(path: FilePath, store: Store, selection: Selection) -> int:
             scores: dict[str, list[Score]] = {run.id: [] for run in page}
             for score in store.scores(list(scores)):
                 scores[score.run_id].append(score)
-            count += len(page)
+            progress(count := count + len(page))
             yield from ((run, scores[run.id]) for run in page)
         if not count:
             raise InputError(store.why_empty() or f"No run in {store.name} matches. `ldai traces` lists recent ones.")

@@ -14,7 +14,7 @@ from ldai.core.run import ModelStep, Run, Score, Step, ToolStep
 from ldai.core.values import EMPTY, Json, JsonObject
 from ldai.store.agentlog import own
 from ldai.store.agentlog.payloads import request_payload, response_payload
-from ldai.store.agentlog.reader import FilePath
+from ldai.store.agentlog.reader import FilePath, Progress
 from ldai.store.agentlog.records import OWN, OWN_VERSION, Record, line_of, new_record, timestamp
 
 SDK = {"name": "ldai", "version": "0.1.0"}
@@ -97,14 +97,14 @@ def write_runs(path: FilePath, runs: Iterable[Run]) -> None:
     write_records(path, records_of((redactor.run(run), ()) for run in runs))
 
 
-def write_records(path: FilePath, records: Iterable[Record]) -> int:
+def write_records(path: FilePath, records: Iterable[Record], progress: Progress = lambda _: None) -> int:
     """Replace a file in one step, with one that only its owner can read. Gives the number of records."""
     count = 0
     try:
         with _replacing(path) as file:
             for record in records:
                 file.write(line_of(record))
-                count += 1
+                progress(count := count + 1)
     except BrokenPipeError:
         raise
     except OSError as error:
