@@ -1,13 +1,15 @@
 """Runs the benchmarks, and prints each figure with its ratio, its memory and its growth."""
 
 import argparse
+import compileall
 import importlib
+import multiprocessing
 import pkgutil
 import platform
 import random
 from pathlib import Path
 
-from benchmarks.harness import Row
+from benchmarks.harness import ROOT, Row
 
 
 def describe(row: Row, smaller: Row | None) -> str:
@@ -23,6 +25,13 @@ def describe(row: Row, smaller: Row | None) -> str:
     return line.rstrip()
 
 
+def run(area: str, seed: int, full: bool) -> None:
+    first: dict[tuple[str, str], Row] = {}
+    for row in importlib.import_module(f"benchmarks.areas.{area}").rows(seed, full):
+        print(" ", describe(row, first.get((row.name, row.unit))), flush=True)
+        first.setdefault((row.name, row.unit), row)
+
+
 def main() -> None:
     areas = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "areas")])]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
@@ -33,12 +42,19 @@ def main() -> None:
     if unknown := set(options.areas) - set(areas):
         parser.error(f"no such area: {', '.join(sorted(unknown))}")
     print(f"Python {platform.python_version()}, seed {options.seed}. A ratio above 1 is in ldai's favour.")
+    # pip compiles the peers when it installs them, and leaves a checkout as it is.
+    compileall.compile_dir(ROOT / "ldai", quiet=1)
+    failed = []
     for area in options.areas or areas:
-        print(f"\n{area}")
-        first: dict[tuple[str, str], Row] = {}
-        for row in importlib.import_module(f"benchmarks.areas.{area}").rows(options.seed, options.full):
-            print(" ", describe(row, first.get((row.name, row.unit))), flush=True)
-            first.setdefault((row.name, row.unit), row)
+        print(f"\n{area}", flush=True)
+        # In a process of its own, no area meets the threads or the heap of another.
+        process = multiprocessing.get_context("fork").Process(target=run, args=(area, options.seed, options.full))
+        process.start()
+        process.join()
+        if process.exitcode:
+            failed.append(area)
+    if failed:
+        parser.exit(1, f"Failed: {', '.join(failed)}\n")
 
 
 main()

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import venv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -58,14 +57,19 @@ def peer_python(name: str) -> Path:
 
 def timed(command: Sequence[str | Path], env: Mapping[str, str] | None = None, cwd: Path | None = None) -> Timed:
     """Run a command to its end, and measure it."""
-    with tempfile.TemporaryFile() as out:
-        start = time.perf_counter()
-        child = subprocess.Popen(command, stdout=out, env={**os.environ, **QUIET_PEERS, **(env or {})}, cwd=cwd)
-        _, status, used = os.wait4(child.pid, 0)
-        wall = time.perf_counter() - start
-        child.returncode = os.waitstatus_to_exitcode(status)
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as figures:
+        subprocess.run(
+            [sys.executable, "-IS", ROOT / "benchmarks/children/stopwatch.py", str(figures.fileno()), *command],
+            stdout=out,
+            env={**os.environ, **QUIET_PEERS, **(env or {})},
+            cwd=cwd,
+            pass_fds=[figures.fileno()],
+            check=True,
+        )
         out.seek(0)
-        return Timed(wall, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, child.returncode, out.read().decode())
+        figures.seek(0)
+        wall_s, cpu_s, memory_mb, code = map(float, figures.read().split())
+        return Timed(wall_s, cpu_s, memory_mb, int(code), out.read().decode())
 
 
 def fastest(command: Sequence[str | Path], repeats: int = 3, **options: Any) -> Timed:
