@@ -20,12 +20,13 @@ from ldai.core.variation_format import parse_variation
 
 VERSION = 1
 
+_MAX_PRIVATE = 1_000
 _CREDENTIALS = frozenset({"apikey", "xapikey", "authorization", "accesstoken", "password", "secret", "sdkkey"})
 
 
 class _ToolResult(TypedDict):
     call: dict[str, Any]
-    result: Any
+    result: str | None
     is_error: bool
 
 
@@ -88,7 +89,7 @@ def read_task(data: object) -> Task:
         if data["version"] <= VERSION:
             return _task(validate(_Task, data))
     except ValueError as error:
-        raise TaskFormatError(f"This is not an ldai task: {error}.") from None
+        raise TaskFormatError(f"This is not an ldai task: {str(error).rstrip('.')}.") from None
     raise TaskFormatError(
         f"The task has format version {data['version']}, and this ldai reads up to {VERSION}. Upgrade the worker."
     )
@@ -98,6 +99,8 @@ def _task(fields: _Task) -> Task:
     link = fields["shadow"]
     if (link is None) == (fields["kind"] == "shadow") or (link and not link.timeout_ms > 0):
         raise InputError('a shadow, and only a shadow, has a "shadow" with a positive "timeout_ms"')
+    if len(places := dict.fromkeys(fields["private"])) > _MAX_PRIVATE:
+        raise InputError(f'"private" has more than {_MAX_PRIVATE:,} places')
     messages = tuple(read_message(message) for message in fields["messages"])
     return Task(
         fields["id"],
@@ -109,7 +112,7 @@ def _task(fields: _Task) -> Task:
         graph_key=fields["graph_key"],
         parent_id=fields["parent_id"],
         shadow=link,
-        private=tuple(messages[at].text[start:end] for at, start, end in fields["private"] if 0 <= at < len(messages)),
+        private=tuple(messages[at].text[start:end] for at, start, end in places if 0 <= at < len(messages)),
         tool_results=tuple(
             ToolStep(read_tool_call(step["call"]), step["result"], 0.0, is_error=step["is_error"])
             for step in fields["tool_results"]
