@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from ldai.cli.options import AsJson, Database
+from ldai.cli.prices import PricesFile
 from ldai.core.periods import read_period
 from ldai.core.prices import read_prices
 from ldai.reports import cost as cost_view, inspect as inspect_view, traces as traces_view, waterfall as waterfall_view
@@ -20,12 +21,6 @@ from ldai.store.spend import By
 
 RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id, or any unique start of it.")]
 Task = Annotated[str | None, typer.Option("--task", "--config", "--task-type", help="Only this config or task type.")]
-Pricing = Annotated[
-    str | None,
-    typer.Option(
-        "--pricing", "--prices", metavar="FILE", envvar="LDAI_PRICING", help="Your own prices, as JSON or YAML."
-    ),
-]
 
 
 def _width() -> int:
@@ -45,13 +40,13 @@ def traces(
     trace: Annotated[str | None, typer.Option(metavar="ID", help="Only the runs of this trace.")] = None,
     last: Annotated[str | None, typer.Option(metavar="PERIOD", help="Only this recent, such as 15m or 7d.")] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=100_000, help="How many runs to list.")] = 20,
-    pricing: Pricing = None,
+    prices_file: PricesFile = None,
     db: Database = None,
     json: AsJson = False,
 ) -> None:
     """List recent runs, newest first, with each one's shadows and judges under it."""
     since = None if last is None else time.time() - read_period(last, "--last")
-    prices = read_prices(pricing, built_in=False)
+    prices = read_prices(prices_file, built_in=False)
     with Store(db, variations=False) as store:
         found = recent(store, Filter(task, kind, status, since, model, trace, read_tags(tag or ())), limit)
         if not found:
@@ -65,12 +60,12 @@ def traces(
 def inspect(
     run_id: RunId,
     full: Annotated[bool, typer.Option("--full", help="Show each text whole, not just its first line.")] = False,
-    pricing: Pricing = None,
+    prices_file: PricesFile = None,
     db: Database = None,
     json: AsJson = False,
 ) -> None:
     """Show the steps of one run, with their tokens and timing, and its scores and shadows."""
-    prices = read_prices(pricing, built_in=False)
+    prices = read_prices(prices_file, built_in=False)
     with Store(db, variations=False) as store:
         found = family(store, run_id)
     if json:
@@ -92,14 +87,14 @@ def cost(
     last: Annotated[str, typer.Option(metavar="PERIOD", help="How far back, such as 24h or 30d.")] = "7d",
     by: Annotated[By, typer.Option(help="What a row is. A config's rows are its variations.")] = "model",
     task: Task = None,
-    pricing: Pricing = None,
+    prices_file: PricesFile = None,
     db: Database = None,
     json: AsJson = False,
 ) -> None:
     """Show spend by model, task or config. Shadows, judges and replays are listed apart."""
     since = time.time() - read_period(last, "--last")
     with Store(db) as store:
-        spend = store.spend(since, by, read_prices(pricing), task)
+        spend = store.spend(since, by, read_prices(prices_file), task)
         if not spend:
             _say_why_empty(store, f"No model call matches in the last {last}. Try a longer --last.", json)
     if json:

@@ -30,7 +30,7 @@ def render(spend: Sequence[Spend], by: str, period: str, paint: Paint = PLAIN) -
     lines += table((by, *_FIGURES), [*rows, _cells("Total", total)], _FIGURES, paint)
     notes = []
     if total.unpriced:
-        notes.append(f"Left out, as unpriced: {counted(total.unpriced, 'call')}. Give your prices with --pricing FILE.")
+        notes.append(f"Left out, as unpriced: {counted(total.unpriced, 'call')}. Give your prices with --prices FILE.")
     if total.unmetered:
         notes.append(f"Left out, as failed or without token counts: {counted(total.unmetered, 'call')}.")
     return "\n".join([*lines, "", *notes] if notes else lines)

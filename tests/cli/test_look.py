@@ -111,7 +111,7 @@ def test_cost_keeps_shadows_apart_and_says_unpriced(cli, filled, tmp_path):
     assert (data["total"]["unpriced_calls"], data["shadow"]["cost"]) == (1, pytest.approx(0.00021))
     assert ["acme", "1", "1,000", "0", "100", "unpriced"] in map(str.split, cli("cost").out.splitlines())
     (tmp_path / "prices.json").write_text('{"acme": [0.001, 0.002]}')
-    rows = printed(cli, "cost", "--by", "task", "--last", "30d", "--pricing", tmp_path / "prices.json")["rows"]
+    rows = printed(cli, "cost", "--by", "task", "--last", "30d", "--prices", tmp_path / "prices.json")["rows"]
     assert [(row["name"], row["calls"]) for row in rows] == [("search", 1), ("support", 5), ("support", 1)]
     assert rows[0]["cost"] == pytest.approx(1.2)
 

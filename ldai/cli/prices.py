@@ -1,0 +1,13 @@
+"""The option by which every command takes the user's own prices."""
+
+from typing import Annotated
+
+import typer
+
+# The second name is shadow-diff's.
+PricesFile = Annotated[
+    str | None,
+    typer.Option(
+        "--prices", "--pricing", metavar="FILE", envvar="LDAI_PRICES", help="Your own prices, as JSON or YAML."
+    ),
+]
