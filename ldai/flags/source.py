@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 import ldclient
+from ldclient.feature_store import InMemoryFeatureStore
 
 from ldai.background.lifecycle import on_fork
 from ldai.core import errors
@@ -16,6 +17,7 @@ from ldai.core.values import Json
 from ldai.core.variation import Variation
 from ldai.core.variation_format import is_enabled, parse_variation, warm_up
 from ldai.flags.context import AnyContext, read_context
+from ldai.flags.undelivered import Undelivered
 
 _URI_VARIABLES = {"base_uri": "LD_BASE_URI", "stream_uri": "LD_STREAM_URI", "events_uri": "LD_EVENTS_URI"}
 _MAX_PENDING_EVENTS = 100_000
@@ -57,7 +59,9 @@ class FlagSource:
             raise errors.InputError("Give only one of flags=, sdk_key= and ld_client=.")
         warm_up()
         self._owned = ld_client is None
-        self._client = _start(flags, sdk_key, dict(ld_options or {})) if ld_client is None else ld_client
+        self._undelivered = Undelivered()
+        options = {"event_processor_class": self._undelivered, **(ld_options or {})}
+        self._client = _start(flags, sdk_key, options) if ld_client is None else ld_client
         # ldclient has no public way to read back its settings.
         settings = getattr(self._client, "_config", None)
         if not isinstance(settings, ldclient.Config):
@@ -65,6 +69,7 @@ class FlagSource:
         self.privacy = Privacy(tuple(settings.private_attributes), settings.all_attributes_private)
         self.sends_events: bool = settings.send_events
         self.max_pending_events: int = settings.events_max_pending
+        self._store = settings.feature_store
         self._values: dict[tuple[str, int | None, object], FlagValue] = {}
         self._forked = self._closed = False
         self._lock = threading.Lock()
@@ -73,6 +78,14 @@ class FlagSource:
     def after_fork(self) -> None:
         self._lock = threading.Lock()
         self._forked = not self._closed
+        # `postfork()` keeps the store. If one of the parent's threads was reading it, no update would ever get in.
+        if isinstance(self._store, InMemoryFeatureStore):
+            self._store._lock = type(self._store._lock)()
+
+    @property
+    def undelivered(self) -> int:
+        """Runs whose events ldclient gave up on. An ldclient that the application owns does not tell."""
+        return self._undelivered.runs
 
     @property
     def client(self) -> ldclient.LDClient:

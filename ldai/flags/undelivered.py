@@ -9,14 +9,20 @@ from ldclient.config import Config
 from ldclient.impl.events.event_processor import DefaultEventProcessor, EventDispatcher
 from ldclient.interfaces import EventProcessor
 
+from ldai.background.lifecycle import on_fork
+
 
 class Undelivered:
-    """The value for ldclient's `event_processor_class`. `runs` starts again at each `postfork()`."""
+    """The value for ldclient's `event_processor_class`. A forked child starts from zero."""
 
-    runs = 0
+    def __init__(self) -> None:
+        self.after_fork()
+        on_fork(self)
+
+    def after_fork(self) -> None:
+        self.runs, self._lock = 0, threading.Lock()
 
     def __call__(self, config: Config) -> EventProcessor:
-        self.runs, self._lock = 0, threading.Lock()
         return DefaultEventProcessor(config, dispatcher_class=partial(_Dispatcher, self))
 
     def add(self, runs: int) -> None:

@@ -26,6 +26,8 @@ class Destination(Protocol):
 
     @property
     def client(self) -> Any: ...
+    @property
+    def undelivered(self) -> int: ...
     def settle(self) -> None: ...
     def deliver(self) -> None: ...
     def close(self) -> None: ...
@@ -68,8 +70,8 @@ class Events:
 
     @property
     def dropped(self) -> int:
-        """Runs and single events that were never handed to ldclient."""
-        return self._buffer.dropped
+        """Runs and single events that found no room here, or that LaunchDarkly never took."""
+        return self._buffer.dropped + self._destination.undelivered
 
     @property
     def depth(self) -> int:
