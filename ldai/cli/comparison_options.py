@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ldai.cli.prices import PricesFile
 from ldai.compare.options import Options
 from ldai.core.errors import InputError
 from ldai.reports.status_line import StatusLine
@@ -28,12 +29,12 @@ Control = Annotated[
 ]
 
 
-def _text(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help)
+def _text(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
 
 
 def comparison_options(
-    margin: Annotated[list[str] | None, _text("AXIS=HARM", "Harm to tolerate: latency=0.5 or latency=50%.")] = None,
+    margin: Annotated[list[str] | None, _text("AXIS=HARM", "Harm to tolerate: latency=50% or errors=3pt.")] = None,
     guard: Annotated[list[str] | None, _text("AXIS", "Let this axis decide the verdict.")] = None,
     unguard: Annotated[list[str] | None, _text("AXIS", "Show this axis, but do not let it decide.")] = None,
     unit: Annotated[str | None, _text("UNIT", "What counts once: context (default), conversation or input.")] = None,
@@ -46,7 +47,7 @@ def comparison_options(
     judge_max_pairs: Annotated[int | None, typer.Option(metavar="N", min=0, help="Judge at most this many.")] = None,
     judge_concurrency: Annotated[int | None, typer.Option(metavar="N", min=1, help="Judge calls at once.")] = None,
     flags: Annotated[str | None, _text("FILE", "The flags file. Default: LDAI_FLAGS or LD_SDK_KEY.")] = None,
-    pricing: Annotated[str | None, _text("FILE", "Your own prices, by model.", "--pricing", "--prices")] = None,
+    prices: PricesFile = None,
     semantic: Annotated[
         str | None, _text("MEASURE", "auto (default), lexical, embeddings or a model's folder.")
     ] = None,
@@ -67,7 +68,7 @@ def comparison_options(
         judge_max_pairs=judge_max_pairs,
         judge_concurrency=judge_concurrency,
         flags=flags,
-        prices=pricing,
+        prices=prices,
         semantic="lexical" if semantic == "bm25" else semantic,
     )
 
@@ -109,8 +110,9 @@ def _listed(values: list[str] | None) -> list[str]:
 
 def _margin(setting: str) -> tuple[str, float]:
     axis, _, harm = setting.partition("=")
+    figure = harm.removesuffix("%").removesuffix("pt")
     try:
-        return axis.strip(), float(harm.removesuffix("%")) / (100 if harm.endswith("%") else 1)
+        return axis.strip(), float(figure) / (1 if figure == harm else 100)
     except ValueError:
         raise InputError(f'--margin: "{setting}" is not AXIS=HARM. Write it like latency=0.5 or latency=50%.') from None
 

@@ -66,6 +66,9 @@ def diff(
     evidence = comparer.gather(paired.pairs)
     evidence.baseline, evidence.candidate = _name(baseline, "baseline"), _name(candidate, "candidate")
     evidence.candidate_is_empty = not (paired.pairs or paired.candidate_only)
+    # A replay records its failures, and may be a sample.
+    if not all(new.is_replay for _, new in paired.pairs):
+        evidence.shortfall = max(len(paired.baseline_only) - len(paired.candidate_only), 0)
     for side, alone in (("baseline", paired.baseline_only), ("candidate", paired.candidate_only)):
         evidence.missing.update({f"{side}_only": len(alone)} if alone else {})
         evidence.facts += unpaired_facts(side, alone)

@@ -21,7 +21,7 @@ _WHY_NOT_MEASURED = {
     "judge": "no judge: pass --judge MODEL",
     "score": "no scores: pass --scores FILE",
     "latency": "no timings",
-    "cost": "no token counts, or a model has no price: pass --pricing FILE",
+    "cost": "no token counts, or a model has no price: pass --prices FILE",
     "reasoning": "no reasoning tokens",
     "verbosity": "no token counts",
 }

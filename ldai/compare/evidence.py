@@ -18,7 +18,8 @@ class Evidence:
     """What one comparison has to go on.
 
     `compared` and `missing` add up to the pairs given. A candidate that failed or timed out is missing, since it has
-    no answer to compare, and is in `pairs` all the same, to count against it on errors.
+    no answer to compare, and is in `pairs` all the same, to count against it on errors. `shortfall` is how many
+    runs fewer the candidate's recording has than the baseline's.
     """
 
     live: bool = False
@@ -36,6 +37,7 @@ class Evidence:
     advice: list[str] = field(default_factory=list)
     stripped: bool = False
     candidate_is_empty: bool = False
+    shortfall: int = 0
     unjudged_share: float = 0.0
     judge_follows_order: bool = False
     allowances: Mapping[str, float] = field(default_factory=lambda: ALLOWANCES)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Any, NamedTuple, TypedDict, cast, get_args
 
-from ldai.compare.result import AXES, Unit
+from ldai.compare.result import AXES, RELATIVE_AXES, Unit
 from ldai.core.errors import InputError
 from ldai.core.run import Run, Score
 from ldai.core.variation import Variation
@@ -70,10 +70,7 @@ def read_criteria(options: Options) -> Criteria:
         )
     if (unit := options.get("unit") or "context") not in get_args(Unit):
         raise InputError(f'The unit "{unit}" is none of {", ".join(get_args(Unit))}.')
-    margins = {
-        _axis(name): positive(f"The margin of {name}", margin)
-        for name, margin in (options.get("margins") or {}).items()
-    }
+    margins = {_axis(name): _margin(_axis(name), margin) for name, margin in (options.get("margins") or {}).items()}
     guarded, unguarded = _axes(options.get("guard")), _axes(options.get("unguard"))
     if both := guarded & unguarded:
         raise InputError(f'The axis "{min(both)}" is both guarded and unguarded. Choose one.')
@@ -88,6 +85,16 @@ def positive(what: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
         raise InputError(f"{what} must be a number above 0, not {value!r}.")
     return float(value)
+
+
+def _margin(axis: str, value: object) -> float:
+    # Reports show these margins in points, and 2 taken as a share would switch the guard off.
+    if (margin := positive(f"The margin of {axis}", value)) > 1 and axis not in RELATIVE_AXES:
+        raise InputError(
+            f"The margin of {axis} is a share of at most 1, not {margin:g}. For {margin:g} points, "
+            f"write {margin / 100:g}. To accept any harm, unguard the axis."
+        )
+    return margin
 
 
 def _axes(names: Iterable[str] | None) -> set[str]:

@@ -56,6 +56,7 @@ class Reading(NamedTuple):
     functions: bool
     hosted_tools: bool
     shadow: ShadowLink | None
+    is_replay: bool
     position: int
 
     @property
@@ -151,6 +152,7 @@ class Reader:
             bool(request.tools or (variation and variation.tools)),
             "tools" in (variation.parameters if variation else request.parameters),
             run.shadow,
+            run.kind == "replay",
             position,
         )
 

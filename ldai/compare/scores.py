@@ -1,6 +1,6 @@
 """Brings in scores from elsewhere, such as rewards and people's labels, as the score axis."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from statistics import fmean
 
@@ -14,6 +14,9 @@ from ldai.core.errors import InputError
 from ldai.core.run import Score
 
 Sides = tuple[float, float]
+
+# A score is an outlier once it lies this many times the spread of the middle nine tenths outside them.
+_OUTLYING = 2
 
 
 def load_scores(scores: Scores) -> Table:
@@ -50,12 +53,15 @@ def add_scores(evidence: Evidence, table: Table, pair_by: PairBy = None) -> bool
     for _, by_name in found:
         for name, sides in by_name.items():
             values.setdefault(name, []).extend(sides)
-    ranges = {name: (min(seen), max(seen)) for name, seen in values.items()}
+    ranges = {name: _range(sorted(seen)) for name, seen in values.items()}
     for name, (low, high) in ranges.items():
-        if low >= 0 and high <= 1:
-            ranges[name] = (0, 1)
-        else:
+        if (low, high) != (0, 1):
             evidence.facts.append(f'"{name}" runs from {low:g} to {high:g} here, which is scaled to 0 to 1.')
+        if far := [value for value in values[name] if not low <= value <= high]:
+            evidence.facts.append(
+                f'"{name}" has {counted(len(far), "outlier")}, such as {far[0]:g}. '
+                "None counts for more than the whole scale."
+            )
     for pair, by_name in found:
         if by_name:
             scaled = [_scaled(sides, *ranges[name]) for name, sides in by_name.items()]
@@ -86,6 +92,20 @@ def _sides(pair: Measured, table: Table, pair_by: PairBy) -> Iterator[tuple[str,
                 yield name, (fmean(old for old, _ in rated), fmean(new for _, new in rated))
 
 
+def _range(ordered: Sequence[float]) -> tuple[float, float]:
+    """The ends of the scale. One slip, or a code for "missing", must not stretch it until every real harm is small."""
+    count, kept = len(ordered), ordered
+    for cut in (count // 20, count // 100, min(count // 20, 1)):
+        low, high = ordered[cut], ordered[-1 - cut]
+        if reach := _OUTLYING * (high - low):
+            kept = [value for value in ordered if low - reach <= value <= high + reach]
+            break
+    return (0, 1) if kept[0] >= 0 and kept[-1] <= 1 else (kept[0], kept[-1])
+
+
 def _scaled(sides: Sides, low: float, high: float) -> Sides:
+    """Both scores from 0 to 1. A pair with an outlier moves onto the scale, keeping as much of its gap as fits."""
     span = (high - low) or 1.0
-    return (sides[0] - low) / span, (sides[1] - low) / span
+    gap = min(abs(sides[0] - sides[1]) / span, 1.0)
+    lower = min(max((min(sides) - low) / span, 0.0), 1.0 - gap)
+    return (lower, lower + gap) if sides[0] < sides[1] else (lower + gap, lower)

@@ -1,5 +1,6 @@
 """From the axes to promote, reject or wait, with the reason and what to do next."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -144,6 +145,13 @@ def _lacking(evidence: Evidence, axes: Mapping[str, Axis], criteria: Criteria) -
             'With shadow_tools="replay" a shadow sees the tools and gets the primary\'s results, and no tool runs. '
             "Tools that the provider runs, such as web search, are never replayed."
         )
+    errors = axes["errors"]
+    if errors.guarded and evidence.shortfall > errors.margin * (len(evidence.pairs) + evidence.shortfall):
+        lacking.append(
+            f"the candidate has {counted(evidence.shortfall, 'run')} fewer than the baseline, "
+            "which may be failures that left no record"
+        )
+        advice.append("Record both sides on the same inputs. If the gap is expected, pass --unguard errors.")
     for name, guarded in criteria.guards.items():
         if guarded and axes[name].status == "not_measured":
             lacking.append(f"{name} is guarded but not measured")
@@ -162,7 +170,8 @@ def _quality(evidence: Evidence, axes: Mapping[str, Axis], units: Sequence[str])
         elif axis.name == "judge" and _failures_could_matter(axis, evidence.unjudged_share):
             lacking = f"the judge failed on {evidence.unjudged_share:.0%} of its pairs: run it again, or use another"
         elif axis.guarded or axis.status in ("better", "no_worse"):
-            return _Quality(f"its quality is {'judged' if axis.name == 'judge' else 'scored'}")
+            part = f" in {axis.pairs:,} of them" if axis.pairs < evidence.compared else ""
+            return _Quality(f"its quality is {'judged' if axis.name == 'judge' else 'scored'}{part}")
         else:
             lacking = f"{axis.name} is unguarded and {axis.label}, so it is no evidence on quality"
     differing = Tally("differs")
@@ -216,5 +225,5 @@ def _ways_out(axis: Axis) -> str:
     reach = axis.high or axis.estimate or axis.margin
     if axis.name == "verbosity" and axis.low is not None:
         reach = max(reach, 1 / max(1 + axis.low, 1e-9) - 1)
-    enough = rounded_up(110 * abs(reach)) / 100
+    enough = min(rounded_up(110 * abs(reach)) / 100, math.inf if axis.name in RELATIVE_AXES else 1)
     return f"--margin {axis.name}={enough:g} or --unguard {axis.name}"

@@ -1,23 +1,21 @@
 """One line that says how far long work has come."""
 
+import math
 import time
 from typing import Self, TextIO
 
 
 class StatusLine:
-    """Redraws one line on a terminal. In a log, it writes a line every few seconds.
-
-    Work that ends within `quiet_for` seconds shows nothing.
-    """
+    """Redraws one line on a terminal. A log or a pipe gets nothing, and nor does work that ends within `quiet_for`."""
 
     def __init__(self, stream: TextIO, quiet_for: float = 0.0) -> None:
-        self._stream, self._redraws = stream, stream.isatty()
-        self._due, self._drawn = time.monotonic() + quiet_for, False
+        self._stream, self._drawn = stream, False
+        self._due = time.monotonic() + quiet_for if stream.isatty() else math.inf
 
     def show(self, line: str) -> None:
         if (now := time.monotonic()) >= self._due:
-            self._due, self._drawn = now + (0.1 if self._redraws else 5.0), self._redraws
-            print(f"\r\x1b[K{line}" if self._redraws else f"{line}\n", end="", file=self._stream, flush=True)
+            self._due, self._drawn = now + 0.1, True
+            print(f"\r\x1b[K{line}", end="", file=self._stream, flush=True)
 
     def count(self, stage: str, done: int, total: int | None) -> None:
         self.show(f"{stage}: {done:,}" + ("" if total is None else f" of {total:,}"))

@@ -136,6 +136,11 @@ def test_the_judge_kinds_of_shadow_diff_become_a_model(monkeypatch, given, key, 
     assert comparison_options.comparison_options(**given)["judge"] == judge
 
 
+def test_a_margin_can_be_written_as_the_report_shows_it(cli, reworded):
+    axes = json.loads(cli("diff", *reworded, "--json", "--margin", "errors=3pt,latency=50%,cost=0.2").out)["axes"]
+    assert [axes[name]["margin"] for name in ("errors", "latency", "cost")] == [0.03, 0.5, 0.2]
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [

@@ -34,6 +34,17 @@ def test_unpaired_runs_are_counted_on_each_side():
     assert (found.pairs, found.missing) == (5, {"baseline_only": 2, "candidate_only": 3})
 
 
+def test_a_recording_that_stops_short_is_not_promoted_unless_it_is_a_replay(tmp_path):
+    old, new = sides(pairs(300))
+    found = diff(old, new[:250])
+    assert found.verdict == "wait"
+    assert "50 runs fewer than the baseline" in found.reason
+    assert diff(old, new[:250], unguard=["errors"]).verdict == "promote"
+    assert diff(old, new[:297]).verdict == diff(old[50:], new[:250]).verdict == "promote"
+    write_runs(tmp_path / "sample.agentlog", [run._replace(kind="replay") for run in new[:250]])
+    assert diff(old, tmp_path / "sample.agentlog").verdict == "promote"
+
+
 def test_later_turns_pair_although_the_earlier_answers_differ():
     old, new = (run(history=(Message("user", "Hi"), Message("assistant", said))) for said in ("Hello", "Hey"))
     assert diff([old], [new]).pairs == 1

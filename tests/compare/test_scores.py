@@ -71,6 +71,25 @@ def test_scores_past_one_are_scaled_and_the_report_says_how():
     assert '"score" runs from 1 to 5 here, which is scaled to 0 to 1.' in found.facts
 
 
+@pytest.mark.parametrize(("best", "slip"), [(1, 85), (5, 5_555), (5, -999)])
+def test_an_outlier_does_not_shrink_every_other_harm(best, slip):
+    scores = {f"Where is order {n}?": (best, 0 if n % 4 == 0 else best) for n in range(400)}
+    scores["Where is order 1?"] = (slip, slip)
+    found = compare(pairs(400, candidate=reworded), scores=scores)
+    assert (found.verdict, found.axes["score"].estimate) == ("reject", 0.25)
+    assert any(f"2 outliers, such as {slip}" in fact for fact in found.facts)
+
+
+def test_an_outlying_loss_counts_as_the_whole_scale():
+    scores = {f"Where is order {n}?": (9 + n % 2, 9 + n % 2 if n else -50) for n in range(100)}
+    assert compare(pairs(100), scores=scores).axes["score"].estimate == 0.01
+
+
+def test_a_promotion_says_how_many_pairs_were_scored():
+    found = compare(pairs(300, candidate=reworded), scores={f"Where is order {n}?": (1, 1) for n in range(120)})
+    assert (found.verdict, found.reason[-38:]) == ("promote", " its quality is scored in 120 of them.")
+
+
 def test_a_pair_scored_on_one_side_is_not_filled_in():
     found = compare(PAIR, scores={"a": 1})
     assert found.axes["score"].status == "not_measured"

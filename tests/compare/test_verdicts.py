@@ -166,6 +166,7 @@ def test_the_evidence_is_shown_as_it_grew():
     [
         ({"margins": {"speed": 1}}, 'no axis "speed"'),
         ({"margins": {"cost": float("nan")}}, "must be a number above 0"),
+        ({"margins": {"errors": 2}}, "For 2 points, write 0.02"),
         ({"guard": ["cost"], "unguard": ["cost"]}, "both guarded and unguarded"),
         ({"unit": "day"}, "none of context, conversation, input"),
         ({"margin": 1}, "not an option"),

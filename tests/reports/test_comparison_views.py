@@ -196,9 +196,9 @@ def test_colour_is_only_for_a_terminal_and_ends_with_each_line():
 
 @pytest.mark.parametrize(
     ("is_terminal", "quiet_for", "written"),
-    [(True, 0, "\r\x1b[KJudging: 1,000 of 2,000\r\x1b[K"), (False, 0, "Judging: 1,000 of 2,000\n"), (True, 1e6, "")],
+    [(True, 0, "\r\x1b[KJudging: 1,000 of 2,000\r\x1b[K"), (False, 0, ""), (True, 1e6, "")],
 )
-def test_long_work_shows_progress_and_short_work_shows_none(is_terminal, quiet_for, written):
+def test_progress_is_shown_only_for_long_work_on_a_terminal(is_terminal, quiet_for, written):
     stream = io.StringIO()
     stream.isatty = lambda: is_terminal
     with status_line.StatusLine(stream, quiet_for) as line:

@@ -215,9 +215,9 @@ def _facts(comparison: Comparison) -> Markup | None:
 def _fates(comparison: Comparison) -> Markup | None:
     missing = figures.tally(comparison.missing)
     if not comparison.sampled:
-        return _section("Missing", f"Left out of the comparison: {missing}.") if missing else None
+        return _section("Missing", f"{missing}. A failure or a timeout still counts as an error.") if missing else None
     lead = f"What became of the {figures.counted(comparison.sampled, 'sampled shadow')}."
-    note = tag("p.note", f"Left out of the comparison: {missing}.") if missing else None
+    note = tag("p.note", f"Missing: {missing}. A failure or a timeout still counts as an error.") if missing else None
     return _section("Fates", lead, charts.stacked(comparison.fates), _counts(comparison.fates), note)
 
 
