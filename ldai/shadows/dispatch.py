@@ -46,7 +46,7 @@ class Dispatcher:
 
     def start(self, orders: Sequence[Order], router: Router, loop: Loop) -> None:
         """Set off orders of one kind, without waiting."""
-        if queue := self._queue:
+        if (queue := self._queue) is not None:
             self._senders.submit([_Sending(self.ledger, order, queue) for order in orders])
         else:
             pool = self._judges if type(orders[0]) is JudgeOrder else self._shadows

@@ -125,8 +125,17 @@ def test_a_broker_that_hangs_delays_nobody_and_holds_a_bounded_number_of_tasks(c
     assert fates(client) == {"dropped": dropped, "deferred": 100 - dropped}
 
 
-def test_a_worker_that_is_given_no_client_makes_one_from_the_environment(ld, model, connect, db):
+def test_a_queue_is_used_although_it_is_empty(connect):
+    class Outbox(list):
+        send = list.append
 
+    client = connect(queue=(outbox := Outbox()))
+    client.config(KEY, USER).invoke("Hi")
+    client.flush()
+    assert (len(outbox), fates(client)) == (1, {"deferred": 1})
+
+
+def test_a_worker_that_is_given_no_client_makes_one_from_the_environment(ld, model, connect, db):
     (task,) = connect().config(KEY, USER, skip_shadows=True).invoke("Hi").shadow_tasks
     script = "import os, sys, ldai.queues.rq; ldai.queues.rq.run(sys.argv[1]); os._exit(0)"
     with python("-c", script, json.dumps(task), env={**ld.environment, "LDAI_DB": db}) as worker:
