@@ -1,6 +1,6 @@
 """A client whose shadows and judges go through RQ, and the settings of the worker that runs them.
 
-LDAI_FLAGS=flags.yaml LDAI_DB=runs.db REDIS_URL=redis://127.0.0.1 rq worker --config rq_worker ldai
+LDAI_FLAGS=flags.yaml LDAI_DB=runs.db REDIS_URL=redis://127.0.0.1 rq worker -w rq.SimpleWorker -c rq_worker ldai
 """
 
 import os

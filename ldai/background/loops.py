@@ -93,7 +93,8 @@ class Visit:
 
     async def _run(self, function: Callable[[], Awaitable[object]]) -> None:
         cancellation = anyio.get_cancelled_exc_class()
-        with anyio.CancelScope() as self._scope:
+        # A task that starts in a loop's last turns is closed outside the loop, where leaving the scope raises.
+        with contextlib.suppress(RuntimeError), anyio.CancelScope() as self._scope:
             try:
                 if not self._cancelled:
                     self._news.put((await function(), None))

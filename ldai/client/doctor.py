@@ -130,8 +130,8 @@ def _variable(provider: str, choices: tuple[str, ...]) -> Finding:
     if not (name := next(filter(os.environ.get, choices), None)):
         fix = f"Set {' or '.join(choices)}, {_OWN_HANDLER}."
         return Finding("warn", "keys", f'{choices[0]} is not set, and the provider "{provider}" needs it.', fix)
-    if re.search(r"""[^!-~]|["']""", os.environ[name]):
-        return Finding("fail", "keys", f"{name} holds quotes, spaces or a line break.", "Set it again without them.")
+    if re.search(r"""[^!-~]|["']""", os.environ[name].strip()):
+        return Finding("fail", "keys", f"{name} holds quotes, spaces or other odd characters.", "Set it again.")
     return Finding("ok", "keys", f"{name} is set.")
 
 

@@ -1,11 +1,13 @@
 """Sends shadows and judges through RQ.
 
 client = ldai.Client(queue=RQQueue(Redis()))    # where requests are served
-register_worker(client)                         # in the module of `rq worker --config MODULE ldai`
+register_worker(client)                         # in the module of `rq worker -w rq.SimpleWorker -c MODULE ldai`
 """
 
+import os
 from typing import TYPE_CHECKING, Any
 
+from ldai.core.errors import LdaiError
 from ldai.core.extras import load_extra
 from ldai.core.values import JsonObject, to_json
 from ldai.queues.delivery import EXPIRES_SECONDS, QUEUE_NAME, run_delivered
@@ -43,4 +45,10 @@ def register_worker(client: "Client") -> None:
 
 def run(text: str) -> None:
     """The job, which RQ finds by this name."""
+    # RQ sets this variable in a process that it has made for one job.
+    if _client and _client._services.dispatcher.budget and "RQ_JOB_ID" in os.environ:
+        raise LdaiError(
+            "max_shadow_cost_per_hour cannot hold in a worker that starts a process for each job, since each would "
+            "count from zero. Start the worker with --worker-class rq.SimpleWorker."
+        )
     run_delivered(text, _client)

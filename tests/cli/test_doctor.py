@@ -38,8 +38,11 @@ def test_each_providers_key_is_checked_and_never_shown(doctor, monkeypatch):
     for words in ("ok OPENAI_API_KEY is set", "warn GROQ_API_KEY is not set", 'provider "Acme"', "no store at"):
         assert words in said
     monkeypatch.setenv("OPENAI_API_KEY", SECRET + "\n")
+    assert doctor()[0] == 0  # The handlers trim it.
+    monkeypatch.setenv("OPENAI_API_KEY", f'"{SECRET}"')
+    assert "fail OPENAI_API_KEY holds quotes" in doctor()[1]
     monkeypatch.setenv("LD_SDK_KEY", f"mob-{SECRET}")
-    assert all(words in doctor()[1] for words in ("fail OPENAI_API_KEY holds", "fail LD_SDK_KEY holds a mobile key"))
+    assert "fail LD_SDK_KEY holds a mobile key" in doctor()[1]
 
 
 def test_a_broken_flags_file_and_a_broken_store_fail(doctor):

@@ -69,6 +69,5 @@ def test_every_reader_refuses_what_is_past_a_limit(refusals):
 
 
 def test_punctuation_in_json_text_does_not_count_as_values():
-
     prompt = '\\",[' * 1_000_001
     assert parse_document(json.dumps({"prompt": prompt}), "flags.json").data == {"prompt": prompt}

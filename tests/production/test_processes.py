@@ -1,5 +1,6 @@
 """Forks, signals and sudden ends, each in a process of its own."""
 
+import re
 import signal
 import sqlite3
 import textwrap
@@ -14,6 +15,7 @@ PRELUDE = """
 import json, os, signal, sys, threading, time
 import ldai
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background inherits an ignored one.
 release = threading.Event()
 
 def handler(request):
@@ -237,3 +239,67 @@ def test_an_interpreter_that_refuses_new_threads_still_serves_and_accounts_for_i
     assert "Traceback" not in process.log
     assert stored(db) == {"primary completed": 1, "shadow dropped": 1}
     assert list(map(len, successes(ld))) == [1, 0]
+
+
+BARE_ASYNCIO = """
+    import asyncio
+
+    async def main():
+        config = client.config("support-bot", {"kind": "user", "key": "u1"})
+        say([result.run_id for result in await asyncio.gather(*(config.invoke("Hi") for _ in range(6)))])
+
+    def blocking(request):
+        if request.is_shadow:
+            release.wait()
+        return "Hi"
+
+    async def awaiting(request):
+        if request.is_shadow:
+            await asyncio.Event().wait()
+        return "Hi"
+
+    client = ldai.AsyncClient(handlers=HANDLERS, max_shadows=2)
+    asyncio.run(main())
+    (timer := threading.Timer(0.1, release.set)).daemon = True
+    timer.start()
+    say("ended")
+"""
+
+
+@pytest.mark.parametrize("handlers", ["{'*': blocking}", "None"], ids=["sync handler", "built-in provider"])
+def test_a_bare_asyncio_run_loses_no_running_or_queued_shadow_and_no_event(ld, model, db, start, handlers):
+    ld.put(KEY, shadowed("hangs"))
+    with start(BARE_ASYNCIO.replace("HANDLERS", handlers)) as process:
+        runs = sorted(process.read())
+        assert process.read() == "ended"
+        model.release.set()
+        assert (process.wait(60), process.log) == (0, "")
+    assert successes(ld) == (runs, runs)
+    assert stored(db) == {"primary completed": 6, "shadow completed": 6}
+
+
+def test_a_bare_asyncio_run_cancels_the_shadows_of_an_async_handler_with_one_warning(ld, db, start):
+    with start(BARE_ASYNCIO.replace("HANDLERS", "{'*': awaiting}")) as process:
+        runs = sorted(process.read())
+        assert process.wait(60) == 0
+    assert re.fullmatch(r"Background work was cancelled, .* `async with .*\n", process.log), process.log
+    assert successes(ld) == (runs, [])
+    assert ld.tracked("$ld:ai:generation:error") == []
+    assert stored(db) == {"primary completed": 6, "shadow cancelled": 6}
+
+
+def test_a_hung_shadow_and_a_hung_launchdarkly_do_not_hold_a_script_that_ends(ld, db, start):
+    # Without the deadline at exit, either would hold it for an hour.
+    ld.put(KEY, shadowed("hangs"))
+    ld.slow("events")
+    script = """
+        from ldclient.config import HTTPConfig
+        options = {"shadow_timeout_ms": 3_600_000, "ld_options": {"http": HTTPConfig(read_timeout=3600)}}
+        client.shutdown()
+        client = ldai.Client(handlers={"*": handler}, **options)
+        serve()
+    """
+    with start(script) as process:
+        assert process.wait(60) == 0
+    assert "1 shadows or judges were cancelled, and some events may not have reached LaunchDarkly" in process.log
+    assert stored(db) == {"primary completed": 1, "shadow cancelled": 1}

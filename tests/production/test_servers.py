@@ -78,18 +78,41 @@ def test_a_frozen_function_has_nothing_left_to_send_when_it_returns(ld, model, p
             function.send_signal(signal.SIGCONT)
 
 
-def test_an_rq_job_has_stored_and_tracked_its_run_before_its_process_vanishes(ld, env, redis, connect):
+def rq_worker(kind):
+    return "-m", "rq.cli", "worker", "--burst", "-w", kind, "-c", "rq_worker", "ldai"
+
+
+@pytest.mark.parametrize("kind", ["rq.SimpleWorker", "rq.Worker"])
+def test_an_rq_job_has_stored_and_tracked_its_run_before_its_process_vanishes(ld, env, redis, connect, kind):
     connection = Redis.from_url(redis.url)
     client = connect(queue=RQQueue(connection), store=env["LDAI_DB"])
     run = client.config(KEY, USER).invoke(QUESTION).run_id
     client.flush()
-    rq = ["-m", "rq.cli", "worker", "--burst", "--config", "rq_worker", "ldai"]
-    with python(*rq, env={**env, "REDIS_URL": redis.url}, cwd=SERVERS) as worker:
+    with python(*rq_worker(kind), env={**env, "REDIS_URL": redis.url}, cwd=SERVERS) as worker:
         assert worker.wait(60) == 0
     assert stored(env["LDAI_DB"]) == {"primary completed": 1, "shadow completed": 1}, worker.log
     assert successes(ld) == ([run], [run])
     assert "Lovelace" not in worker.log
     assert connection.keys("rq:job:*") == []
+
+
+def test_a_spending_cap_holds_in_an_rq_worker_or_its_jobs_are_refused(ld, redis, connect, db, tmp_path):
+    (tmp_path / "rq_worker.py").write_text(f"""
+import ldai, ldai.queues.rq
+REDIS_URL = {redis.url!r}
+costly = lambda request: ldai.Response("Hi", ldai.Usage(10**7, 0))
+ldai.queues.rq.register_worker(ldai.Client(handlers={{"*": costly}}, store={db!r}, max_shadow_cost_per_hour=1))
+""")
+    client, logs = connect(queue=RQQueue(Redis.from_url(redis.url))), []
+    for kind in ("rq.Worker", "rq.SimpleWorker"):
+        for _ in range(2):
+            client.config(KEY, USER).invoke(QUESTION)
+        client.flush()
+        with python(*rq_worker(kind), env=ld.environment, cwd=tmp_path) as worker:
+            assert worker.wait(60) == 0
+        logs.append(worker.log)
+    assert ["--worker-class rq.SimpleWorker" in log for log in logs] == [True, False]
+    assert stored(db) == {"shadow completed": 1, "shadow over_budget": 1}
 
 
 def test_the_examples_flags_file_shadows_every_request():

@@ -14,12 +14,6 @@ def serve(client, **options):
     return client.config(KEY, USER, **options).invoke("Hi").output
 
 
-@pytest.fixture
-def release():
-    yield (event := threading.Event())
-    event.set()
-
-
 def spin(event):
     while not event.is_set():
         pass
