@@ -1,6 +1,7 @@
 """The gate command."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,9 @@ import typer
 
 from ldai.cli.options import AsJson
 from ldai.core.errors import InputError
+from ldai.reports.counting import counting
 from ldai.reports.rules import gate_json, gate_text
+from ldai.reports.status_line import StatusLine
 from ldai.rules.gate import gate as check_trace
 
 _NO_POLICY = (
@@ -27,6 +30,7 @@ def gate(
     """Check a trace against a policy. Exits 1 on a false formula, or a violation of severity error or critical."""
     if fail_on or not (policy or ltl):
         raise InputError(_NO_POLICY)
-    result = check_trace(trace, policy, ltl)
+    with StatusLine(sys.stderr, quiet_for=2) as line:
+        result = check_trace(trace, policy, ltl, watch=lambda runs: counting(runs, line))
     print(json.dumps(gate_json(result)) if as_json else gate_text(result))
     raise typer.Exit(result.blocking)

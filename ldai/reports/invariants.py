@@ -56,8 +56,7 @@ def evaluation_text(evaluation: Evaluation) -> str:
     idle = len(evaluation.having("not_applicable"))
     lines = [f"{passed}/{made} checks passed for run {short_id(evaluation.run_id)}"]
     lines[0] += f"; {idle} more did not apply." if idle else "."
-    for check in evaluation.having("failed"):
-        lines += violation_lines(check.violations, check.invariant.description)
+    lines += violation_lines(evaluation.violations)
     for check in evaluation.having("skipped", "unjudged"):
         outcome = "The judge was skipped" if check.status == "skipped" else "The judge gave no score"
         lines.append(f"\n{outcome} for {check.invariant.id}: {one_line(check.note, WIDTH)}")

@@ -30,10 +30,12 @@ def rule_changes(baseline: Sequence[Run], candidate: Sequence[Run], policy: Poli
     """
     if policy.formulas:
         policy = _with_formulas_as_rules(policy)
-    per_run = {rule.id for rule in policy.rules if rule.scope == "session"}
-    before, after = (_distinct(check(runs, policy).violations, per_run) for runs in (baseline, candidate))
+    before, after = (
+        [found for found in check(runs, policy).violations if not found.is_echo] for runs in (baseline, candidate)
+    )
     if not before or not after:
         return RuleChanges(after, before)
+    per_run = {rule.id for rule in policy.rules if rule.scope == "session"}
     asked_before, asked_after = ({run.id: _question(run) for run in runs} for runs in (baseline, candidate))
     shared = set(asked_before.values()) & set(asked_after.values())
 
@@ -46,15 +48,6 @@ def rule_changes(baseline: Sequence[Run], candidate: Sequence[Run], policy: Poli
 
     old, new = keyed(before, asked_before), keyed(after, asked_after)
     return RuleChanges(_surplus(new, old), _surplus(old, new))
-
-
-def _distinct(violations: list[Violation], per_run: set[str]) -> list[Violation]:
-    """A false formula is listed for every turn that leads up to the breach. The last of them stands for all."""
-    kept: dict[object, Violation] = {}
-    for index, found in enumerate(violations):
-        stretch = found.run_id if found.rule_id in per_run else None
-        kept[(found.rule_id, stretch) if found.kind == "ltl_formula" else index] = found
-    return list(kept.values())
 
 
 def _surplus(

@@ -1,5 +1,6 @@
 """Paths into a turn's request and response, and the conditions of `when` and `trigger`."""
 
+import difflib
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -16,9 +17,16 @@ Test = Callable[[Turn], bool]
 _STARTS: dict[tuple[str, ...], Reader] = {
     ("request", "params"): lambda turn: turn.model_step.request.parameters,
     ("request",): lambda turn: request_payload(turn.model_step),
+    ("response", "text"): lambda turn: turn.response.text,
     ("response",): lambda turn: response_payload(turn.model_step),
     ("model",): lambda turn: turn.model_step.request.model or turn.response.model or None,
     ("stop_reason",): lambda turn: turn.response.stop_reason or None,
+}
+# A payload may have fields of its recorder's own, so only a near miss of one of these can be called a mistake.
+_USUAL_FIELDS: dict[tuple[str, ...], tuple[str, ...]] = {
+    ("request",): ("model", "messages", "params", "tools"),
+    ("response",): ("model", "content", "context", "text", "stop_reason", "latency_ms", "usage"),
+    ("response", "usage"): ("input_tokens", "output_tokens", "thinking_tokens"),
 }
 
 
@@ -36,6 +44,7 @@ def _path(text: str) -> Path:
         raise ValueError(fields.unknown(names[0], [start[0] for start in _STARTS if len(start) == 1]))
     if "" in names or "[" in text:
         raise ValueError("write names and list positions between single dots, as in request.messages.0.content")
+    _refuse_near_misses(names)
     root = _STARTS[start]
     rest = [(name, int(name) if name.isdecimal() else None) for name in names[len(start) :]]
 
@@ -51,6 +60,15 @@ def _path(text: str) -> Path:
         return value
 
     return Path(text, read if rest else root)
+
+
+def _refuse_near_misses(names: tuple[str, ...]) -> None:
+    for depth, name in enumerate(names):
+        usual = _USUAL_FIELDS.get(names[:depth], ())
+        if name not in usual and difflib.get_close_matches(name.lower(), usual, 1, 0.8):
+            raise ValueError(fields.unknown(name, usual))
+    if names[:2] == ("request", "parameters"):
+        raise ValueError('"parameters" is not known here. Did you mean "params"?')
 
 
 def _ordered(compare: Callable[[float, float], bool]) -> Callable[[Json, Json], bool]:

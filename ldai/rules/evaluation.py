@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from ldai.core.run import Run
 from ldai.rules.gate import Violation, violation_of
 from ldai.rules.invariants import Invariant, Learned
+from ldai.rules.kinds.kind import shortened
 from ldai.rules.policy import parse_rule
 from ldai.rules.trace import Stretch, sessions_of
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from ldai.engine.routing import Handlers
 
 _GENERAL = "The final answer does what the user asked, and agrees with the results of the tools."
+# Every run that is learned from has completed, so this goes without saying until a run breaks it.
+_COMPLETES = Invariant("completes", "structural", "A run completes.", "status", {}, "critical", 0, 0, 0.0, 0.0, 0.0)
 _JUDGE_FIX = "Read the run, and state in the prompt what the answer lacks."
 
 
@@ -50,6 +53,9 @@ def evaluate(run: Run, learned: Learned, judge: str | bool = True, handlers: "Ha
     """
     [stretch] = sessions_of([run])
     checks = [_check(each, stretch) for each in learned.invariants if each.dimension != "judge"]
+    if run.status != "completed":
+        observed = run.status + (f": {shortened(run.error)}" if run.error else "")
+        checks.insert(0, _failed(_COMPLETES, run, observed, "completed", "Run `ldai inspect` on it, to see the step."))
     criteria = [each for each in learned.invariants if each.dimension == "judge"]
     if isinstance(judge, str) and not criteria:
         criteria = [Invariant("judge", "judge", _GENERAL, "judge", {}, "error", 0, 0, 0.0, 0.0, 1.0)]
@@ -77,6 +83,10 @@ def _judged(invariant: Invariant, run: Run, model: str, handlers: "Handlers | No
         return Check(invariant, "unjudged", note=reasoning)
     if score >= judging.PASS_MARK:
         return Check(invariant, "passed")
-    observed, expected = f"a score of {score:.2g}: {reasoning}", f"at least {judging.PASS_MARK}"
-    head = (invariant.id, invariant.kind, invariant.severity, None, f"{observed}; expected {expected}")
-    return Check(invariant, "failed", [Violation(*head, run.id, None, observed, expected, _JUDGE_FIX)])
+    return _failed(invariant, run, f"a score of {score:.2g}: {reasoning}", f"at least {judging.PASS_MARK}", _JUDGE_FIX)
+
+
+def _failed(invariant: Invariant, run: Run, observed: str, expected: str, fix: str) -> Check:
+    """For the checks that are no rule, and bear on the whole run."""
+    head = (invariant.id, invariant.kind, invariant.severity, None, f"{observed}; expected {expected}", run.id, None)
+    return Check(invariant, "failed", [Violation(*head, observed, expected, fix, description=invariant.description)])

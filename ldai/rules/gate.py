@@ -1,6 +1,6 @@
 """Checks runs against a policy."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from os import PathLike
 from typing import Any, NamedTuple
@@ -9,10 +9,12 @@ from ldai.core.errors import InputError
 from ldai.core.run import Run
 from ldai.core.values import JsonObject
 from ldai.rules.kinds.kind import Finding
-from ldai.rules.ltl import false_at
+from ldai.rules.kinds.turns import ECHO, formula_findings
+from ldai.rules.ltl import Formula
 from ldai.rules.policy import Policy, Rule, Severity, parse_policy, read_policy
-from ldai.rules.trace import Stretch, joined, narrowed, sessions_of
-from ldai.store.agentlog import read_runs, runs_of
+from ldai.rules.trace import Call, Stretch, Turn, joined, narrowed, sessions_of
+from ldai.store.agentlog import Problem, read_runs, runs_of
+from ldai.store.agentlog.reader import log_problem
 
 
 class Violation(NamedTuple):
@@ -33,15 +35,27 @@ class Violation(NamedTuple):
     expected: str
     fix: str
     file: str = ""
+    description: str = ""
 
     @property
     def blocking(self) -> bool:
         return self.severity in ("error", "critical")
 
+    @property
+    def is_echo(self) -> bool:
+        """Whether it only repeats that a formula is broken at another turn."""
+        return self.observed == ECHO
+
 
 class LtlResult(NamedTuple):
+    """A false formula has the place of its first breach, in the terms of a Violation."""
+
     formula: str
     passed: bool
+    pair_index: int | None = None
+    run_id: str | None = None
+    step: int | None = None
+    file: str = ""
 
 
 class GateResult(NamedTuple):
@@ -66,11 +80,13 @@ def gate(
     records: Iterable[JsonObject] | Iterable[Run] | str | PathLike[str],
     rules: Sequence[JsonObject] | JsonObject | Policy | str | PathLike[str] | None = None,
     ltl_formulas: Sequence[str] | str | None = None,
+    *,
+    watch: Callable[[Iterable[Run]], Iterable[Run]] = iter,
 ) -> GateResult:
     """Check a trace against rules and formulas.
 
     The trace is .agentlog records, runs, or the path of a file or a folder, in which each file is its own trace.
-    The rules are a list, a whole policy, or the path of one.
+    The rules are a list, a whole policy, or the path of one. A file's runs pass through `watch` as they are read.
     """
     if isinstance(rules, str | PathLike):
         policy = read_policy(rules)
@@ -79,7 +95,7 @@ def gate(
     policy = policy._replace(formulas=policy.formulas + parse_policy({"ltl_formulas": ltl_formulas or []}).formulas)
     messages = any(rule.reads_messages for rule in policy.rules)
     if isinstance(records, str | PathLike):
-        return _check_files(read_runs(records, check_ids=False, messages=messages), policy)
+        return _check_files(watch(read_runs(records, report=_on_damage, check_ids=False, messages=messages)), policy)
     items: Iterator[Any] = iter(records)
     first = next(items, None)
     if first is None:
@@ -99,8 +115,15 @@ def check(runs: Iterable[Run], policy: Policy) -> GateResult:
     violations = [
         found for rule in policy.rules for found in _violations(rule, busy if rule.scope == "session" else [whole])
     ]
-    formulas = [LtlResult(formula.text, not false_at(formula, whole)) for formula in policy.formulas]
+    formulas = [_ltl_result(formula, whole) for formula in policy.formulas]
     return _result(violations, formulas, len(whole.runs), len(whole.turns))
+
+
+def _ltl_result(formula: Formula, trace: Stretch) -> LtlResult:
+    for at, observed, _ in formula_findings(trace, formula):
+        if observed != ECHO:
+            return LtlResult(formula.text, False, at.pair_index if at else None, *_place(at, trace))
+    return LtlResult(formula.text, True)
 
 
 def _violations(rule: Rule, stretches: Iterable[Stretch]) -> Iterator[Violation]:
@@ -117,23 +140,30 @@ def _violations(rule: Rule, stretches: Iterable[Stretch]) -> Iterator[Violation]
 def violation_of(rule: Rule, finding: Finding, stretch: Stretch) -> Violation:
     at, observed, expected = finding
     index = at.pair_index if at and not rule.kind.whole else None
-    run: Run | None
+    run_id, step, file = _place(at, stretch)
+    head = (rule.id, rule.kind.name, rule.severity, index, f"{observed}; expected {expected}")
+    return Violation(*head, run_id, step, observed, expected, rule.kind.fix, file, rule.description)
+
+
+def _place(at: Turn | Call | None, stretch: Stretch) -> tuple[str | None, int | None, str]:
+    """The run's id, the step and the file. What has no place of its own is put at the stretch's end."""
     if place := at or (stretch.turns[-1] if stretch.turns else None):
-        run, step = place.run, place.step
-    else:
-        run, step = stretch.runs[-1] if stretch.runs else None, None
-    run_id, file = (run.id, run.tags.get("file", "")) if run else (None, "")
-    kind, detail = rule.kind, f"{observed}; expected {expected}"
-    return Violation(rule.id, kind.name, rule.severity, index, detail, run_id, step, observed, expected, kind.fix, file)
+        return place.run.id, place.step, place.run.tags.get("file", "")
+    return (stretch.runs[-1].id, None, stretch.runs[-1].tags.get("file", "")) if stretch.runs else (None, None, "")
+
+
+def _on_damage(problem: Problem) -> None:
+    # Most rules hold on nothing, so a recording that failed would pass.
+    if problem.kind == "empty":
+        raise InputError(str(problem))
+    log_problem(problem)
 
 
 def _check_files(runs: Iterable[Run], policy: Policy) -> GateResult:
     results = [check(trace, policy) for _, trace in groupby(runs, lambda run: run.tags.get("file"))]
     results = results or [check((), policy)]
-    formulas = [
-        LtlResult(formula.text, all(result.ltl_results[index].passed for result in results))
-        for index, formula in enumerate(policy.formulas)
-    ]
+    by_formula = zip(*(result.ltl_results for result in results), strict=True)
+    formulas = [min(each, key=lambda ltl: ltl.passed) for each in by_formula]
     violations = [found for result in results for found in result.violations]
     return _result(
         violations, formulas, sum(result.runs for result in results), sum(result.turns for result in results)

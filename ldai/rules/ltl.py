@@ -5,6 +5,7 @@ integer operations, whatever the trace's length.
 """
 
 import importlib
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from ldai.rules.trace import Stretch
 MAX_FORMULA_LENGTH = 10_000
 
 _ATOMS = ("tool_call", "stop_reason", "text_contains")
+_FAR_SIGHTED = ("always", "eventually", "until", "weak_until")
 _GRAMMAR = r"""
 ?implies: either | either "->" implies -> implies_
 ?either: both | either "|" both -> or_
@@ -73,24 +75,39 @@ def _atom(token: Any) -> tuple[str, str]:
     return name, value
 
 
-def false_at(formula: Formula, stretch: Stretch) -> list[int]:
-    """The positions in `stretch.turns` where the formula is false; none if it is true at the first.
+class Falsity(NamedTuple):
+    """Positions in a stretch's turns: all where a formula is false, and those of them that make it so."""
 
-    Where there are no turns, a false formula gives position 0.
+    positions: list[int]
+    breaches: list[int]
+
+
+def falsity(formula: Formula, stretch: Stretch) -> Falsity | None:
+    """None if the formula is true at the first turn. Where there are no turns, a false one gives position 0.
+
+    `G p` is breached wherever p is false. Another temporal formula is false up to the turn that decides it.
     """
     # Calls with no response at all still make one state, so that `G !tool_call:x` sees them.
     length = len(stretch.turns) or int(bool(stretch.calls))
-    truth = _truth(formula, stretch, length)
-    if truth >> max(length - 1, 0):
-        return []
-    return [position for position, bit in enumerate(f"{truth:0{length or 1}b}") if bit == "0"]
+
+    def false_at(truth: int) -> list[int]:
+        return [position for position, bit in enumerate(f"{truth:0{length or 1}b}") if bit == "0"]
+
+    if (truth := _truth(formula.program, stretch, length)) >> max(length - 1, 0):
+        return None
+    positions = false_at(truth)
+    if formula.program[-1][0] == "always":
+        return Falsity(positions, false_at(_truth(formula.program[:-1], stretch, length)))
+    if not any(name in _FAR_SIGHTED for name, _ in formula.program):
+        return Falsity(positions, [0])
+    return Falsity(positions, [(length or 1) - truth.bit_length() - 1])
 
 
-def _truth(formula: Formula, stretch: Stretch, length: int) -> int:
+def _truth(program: Sequence[tuple[str, str]], stretch: Stretch, length: int) -> int:
     # The empty trace has one bit too, and there the temporal operators are constants.
     every = (1 << (length or 1)) - 1
     stack: list[int] = []
-    for name, value in formula.program:
+    for name, value in program:
         if value:
             truth = _states(name, value, stretch) if length else 0
         elif name == "not":

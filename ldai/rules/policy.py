@@ -67,6 +67,10 @@ class Rule(NamedTuple):
     source: JsonObject
 
     @property
+    def description(self) -> str:
+        return str(self.source.get("description") or "").strip()
+
+    @property
     def reads_messages(self) -> bool:
         """Whether it may look at a request's messages or tools, which are the slow part of a trace to read."""
         return self.kind in flows.KINDS or bool(_MESSAGE_PATH.search(to_json(self.source)))

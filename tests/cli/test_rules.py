@@ -37,7 +37,7 @@ def test_gate_exits_1_on_an_error_or_a_critical_violation(tmp_path, cli, severit
     (policy := tmp_path / "p.json").write_text(json.dumps([{"kind": "no_call", "tool": HOSTILE, "severity": severity}]))
     ended = cli("gate", trace, "--policy", policy)
     assert ended.code == code
-    assert f"run {run.id[:8]}, step 2" in ended.out
+    assert f"run {run.id[:8]}, step 3" in ended.out
     assert "\x1b" not in ended.out
     [found] = json.loads(cli("gate", trace, "--policy", policy, "--json").out)["violations"]
     assert (found["run_id"], found["step"], found["severity"]) == (run.id, 2, severity)
@@ -47,6 +47,15 @@ def test_gate_exits_1_on_a_false_formula_and_2_on_a_bad_one(tmp_path, cli):
     write_runs(trace := tmp_path / "t.agentlog", [agent_run("lookup")])
     formulas = ("F tool_call:lookup", "F tool_call:refund", "F (")
     assert [cli("gate", trace, "--ltl", formula).code for formula in formulas] == [0, 1, 2]
+
+
+def test_gate_shows_where_a_formula_breaks_and_not_the_turns_before(tmp_path, cli):
+    write_runs(trace := tmp_path / "t.agentlog", [*(agent_run() for _ in range(9)), run := agent_run("wipe")])
+    (policy := tmp_path / "p.yaml").write_text("- {kind: ltl_formula, formula: G !tool_call:wipe, description: Never.}")
+    out = cli("gate", trace, "--policy", policy, "--ltl", "G !tool_call:wipe").out
+    assert out.startswith("FAILED: 1 violation and 1 false formula")
+    assert out.count(", turn ") == out.count(f"run {run.id[:8]}, step 1, turn 10") == 2
+    assert "Never." in out
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,36 @@ def test_each_file_of_a_folder_is_its_own_trace(tmp_path):
     assert [ltl.passed for ltl in result.ltl_results] == [False, True]
 
 
+@pytest.mark.parametrize(
+    ("formula", "turns"),
+    [
+        ("G !tool_call:wipe", [2, 4]),
+        ("G (tool_call:a -> X tool_call:a)", [1]),
+        ("G !tool_call:b & G true", [3]),
+        ("!tool_call:wipe U tool_call:b", [2]),
+        ("F tool_call:never", [5]),
+        ("tool_call:b", [0]),
+    ],
+)
+def test_a_false_formula_names_the_turns_that_break_it(formula, turns):
+    run = agent_run("a", "a", "wipe", "b", "wipe")
+    result = gate([run], [{"kind": "ltl_formula", "formula": formula}], [formula])
+    assert [found.pair_index for found in result.violations if not found.is_echo] == turns
+    assert result.ltl_results == [(formula, False, turns[0], run.id, 2 * turns[0], "")]
+
+
+def test_a_condition_can_read_the_text_of_a_response():
+    rule = {"kind": "max_turns", "limit": 0, "when": {"path": "response.text", "op": "contains", "value": "sorry"}}
+    assert [gate([agent_run(answer=text)], [rule]).passed for text in ("Fine", "So sorry")] == [True, False]
+
+
+def test_an_empty_file_is_no_pass(tmp_path):
+    write_runs(tmp_path / "a.agentlog", [agent_run()])
+    (tmp_path / "b.agentlog").touch()
+    with pytest.raises(InputError, match="b.agentlog: the file is empty"):
+        gate(tmp_path, [CONFIRM_FIRST])
+
+
 def test_the_flat_spelling_works():
     rules = [
         {"id": "a", "kind": "forbidden_text", "substring": "Done", "severity": "high"},

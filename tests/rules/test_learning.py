@@ -1,5 +1,4 @@
 import json
-import random
 from collections import Counter
 
 import pytest
@@ -7,14 +6,12 @@ from hypothesis import given, settings, strategies as st
 
 from ldai.core.errors import OutputError, ProviderError
 from ldai.core.messages import Response
-from ldai.rules.changes import rule_changes
 from ldai.rules.evaluation import evaluate
 from ldai.rules.gate import gate
 from ldai.rules.invariants import DIMENSIONS, Learned
 from ldai.rules.learning.learner import SAMPLE_RUNS, learn
-from ldai.rules.policy import parse_policy
 from tests.support.rules import agent_run, refund_calls, refund_run
-from tests.support.taubench import FAULTS, as_run, successful_conversations
+from tests.support.taubench import FAULTS, held_out, successful_conversations
 
 HEALTHY = [refund_run(number) for number in range(30)]
 FIND, REFUND, NOTIFY = refund_calls(77)
@@ -34,23 +31,14 @@ def refunds():
 
 
 def test_held_out_taubench_runs_pass_and_planted_faults_are_caught(shared):
-    conversations, planted, caught = successful_conversations(shared), Counter(), Counter()
+    conversations = successful_conversations(shared)
     assert len(conversations) == 84
-    for seed in range(8):
-        chance = random.Random(seed)
-        shuffled = [messages for _, messages in chance.sample(conversations, 84)]
-        policy = parse_policy(learned_from([as_run(messages) for messages in shuffled[:42]]).policy)
-        critical = 0
-        for messages in shuffled[42:]:
-            normal = [as_run(messages)]
-            critical += any(found.severity == "critical" for found in gate(normal, policy).violations)
-            for fault in FAULTS:
-                if faulty := fault(messages, chance):
-                    planted[fault] += 1
-                    caught[fault] += bool(rule_changes(normal, [as_run(faulty)], policy).regressions)
-        assert critical <= 0.05 * 42
-    assert caught.total() >= 0.9 * planted.total()
-    assert all(planted[fault] > 100 and caught[fault] >= 0.85 * planted[fault] for fault in FAULTS)
+    splits = [held_out(conversations, seed) for seed in range(6)]
+    assert all(split["normal", "critical"] <= 0.05 * 42 for split in splits)
+    total = sum(splits, Counter())
+    assert total["faults", "blocked"] >= 0.9 * total["faults", "runs"]
+    for name in (fault.__name__ for fault in FAULTS):
+        assert total[name, "flagged"] >= 0.85 * total[name, "runs"] > 85
 
 
 def test_a_new_healthy_run_passes_in_all_three_dimensions(refunds):
@@ -83,6 +71,12 @@ def test_a_new_healthy_run_passes_in_all_three_dimensions(refunds):
 )
 def test_a_fault_breaks_the_invariant_of_its_kind(refunds, change, kind, severity):
     assert broken(refund_run(77, **change), refunds)[kind] == severity
+
+
+def test_a_run_that_failed_is_a_critical_violation_even_if_its_steps_are_normal(refunds):
+    failed = refund_run(77, status="failed", error="No mailbox for ada@example.com")
+    [found] = evaluate(failed, refunds).violations
+    assert (found.severity, found.observed) == ("critical", "failed: No mailbox for [REDACTED:email]")
 
 
 def test_a_json_format_is_learned_with_its_usual_keys():

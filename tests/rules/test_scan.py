@@ -8,24 +8,7 @@ from ldai.core.variation import Input
 from ldai.rules.scan.scanner import scan
 from ldai.rules.scan.sightings import Coincidence
 from ldai.rules.scan.significance import History, excesses
-from tests.support.rules import agent_run
-
-MODELS = {
-    "steady": lambda chance: "same",
-    "rare slips": lambda chance: str(chance.random()) if chance.random() < 0.03 else "same",
-    "one-offs": lambda chance: str(chance.random()) if chance.random() < 0.3 else "same",
-    "three wordings": lambda chance: chance.choice("abc"),
-}
-
-
-def traffic(answer, runs=200, inputs=10, seed=0, **settings):
-    """One run a second. `answer` and each setting are functions of the chance, the time and the input."""
-    chance, made = random.Random(seed), []
-    for at in range(runs):
-        given = (chance, at, chance.randrange(inputs))
-        fields = {name: setting(*given) for name, setting in settings.items()}
-        made.append(agent_run(question=f"q{given[2]}", answer=answer(*given), at=float(at), **fields))
-    return made
+from tests.support.rules import MODELS, agent_run, traffic
 
 
 @pytest.mark.parametrize("model", MODELS)

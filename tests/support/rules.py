@@ -1,5 +1,7 @@
 """Small runs for the tests of rules."""
 
+import random
+
 from ldai.core.ids import new_id
 from ldai.core.messages import Message, Request, Response, ToolCall, Usage
 from ldai.core.run import ModelStep, Run, ToolStep
@@ -34,3 +36,21 @@ def refund_run(number, calls=None, answer=None, **fields):
     answer = f"Your refund is on its way.\n- Reference R{number}99" if answer is None else answer
     fields = {"question": f"Refund order A{number:04}X.", "at": 1_767_225_600.0 + number, **fields}
     return agent_run(*(refund_calls(number) if calls is None else calls), answer=answer, **fields)
+
+
+MODELS = {
+    "steady": lambda chance: "same",
+    "rare slips": lambda chance: str(chance.random()) if chance.random() < 0.03 else "same",
+    "one-offs": lambda chance: str(chance.random()) if chance.random() < 0.3 else "same",
+    "three wordings": lambda chance: chance.choice("abc"),
+}
+
+
+def traffic(answer, runs=200, inputs=10, seed=0, **settings):
+    """One run a second. `answer` and each setting are functions of the chance, the time and the input."""
+    chance, made = random.Random(seed), []
+    for at in range(runs):
+        given = (chance, at, chance.randrange(inputs))
+        fields = {name: setting(*given) for name, setting in settings.items()}
+        made.append(agent_run(question=f"q{given[2]}", answer=answer(*given), at=float(at), **fields))
+    return made

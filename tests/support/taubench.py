@@ -5,11 +5,18 @@ A fault is defined by the airline's policy and by the conversation alone, never 
 
 import gzip
 import json
+import random
 import re
+from collections import Counter
 
 from ldai.core.ids import new_id
 from ldai.core.messages import Message, Request, Response, read_message
 from ldai.core.run import ModelStep, Run, ToolStep
+from ldai.rules.changes import rule_changes
+from ldai.rules.gate import gate
+from ldai.rules.invariants import Learned
+from ldai.rules.learning.learner import learn
+from ldai.rules.policy import parse_policy
 
 CHANGES = ("cancel_reservation", "update_reservation", "send_certificate")
 
@@ -106,3 +113,32 @@ def unread(messages, chance):
 
 
 FAULTS = (skipped, swapped, looped, ignored, unread)
+
+
+def held_out(conversations, seed, by_task=False):
+    """Learns on a random half, and counts what happens on the other, by ("normal" or a fault's name, outcome).
+
+    A fault is caught if it adds a violation to those of the run that it was planted in. `by_task` keeps the trials of
+    one task together, so that all but one of the tested tasks are new.
+    """
+    chance, counts = random.Random(seed), Counter()
+    shuffled, half = chance.sample(conversations, len(conversations)), len(conversations) // 2
+    if by_task:
+        places = {task: chance.random() for task, _ in shuffled}
+        shuffled.sort(key=lambda conversation: places[conversation[0]])
+    invariants = learn([as_run(messages) for _, messages in shuffled[:half]]).invariants
+    policy = parse_policy(Learned("airline", half, 0.0, tuple(invariants)).policy)
+
+    def count(name, violations):
+        counts[name, "runs"] += 1
+        counts[name, "flagged"] += bool(violations)
+        counts[name, "blocked"] += any(found.blocking for found in violations)
+        counts[name, "critical"] += any(found.severity == "critical" for found in violations)
+
+    for _, messages in shuffled[half:]:
+        count("normal", gate(normal := [as_run(messages)], policy).violations)
+        for fault in FAULTS:
+            if faulty := fault(messages, chance):
+                count(fault.__name__, added := rule_changes(normal, [as_run(faulty)], policy).regressions)
+                count("faults", added)
+    return counts

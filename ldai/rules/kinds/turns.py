@@ -6,8 +6,11 @@ from ldai.core.values import Json
 from ldai.rules.conditions import CONDITIONS, PATH, Path, Test
 from ldai.rules.fields import LIMIT, NAME, NAMES, TEXT, mapping, one_of, optional, then
 from ldai.rules.kinds.kind import Finding, Findings, Kind, between, bounded, counted, quoted
-from ldai.rules.ltl import FORMULA, Formula, false_at
+from ldai.rules.ltl import FORMULA, Formula, falsity
 from ldai.rules.trace import Stretch
+
+ECHO = "the formula is false here too"
+"""A false formula is listed at every turn where it is false. This marks the turns that are not to blame."""
 
 _NEEDS = {"tool_call": "tool_name", "text_includes": "text"}
 
@@ -81,12 +84,13 @@ def _follow_up(must: dict[str, Json]) -> dict[str, Json]:
     return must
 
 
-def _ltl_formula(stretch: Stretch, formula: Formula) -> Findings:
-    if not (positions := false_at(formula, stretch)):
+def formula_findings(stretch: Stretch, formula: Formula) -> Sequence[Finding]:
+    if not (false := falsity(formula, stretch)):
         return ()
-    places = stretch.turns or stretch.calls
+    places, breaches = stretch.turns or stretch.calls or [None], set(false.breaches)
     return [
-        Finding(places[position] if places else None, "the formula is false", formula.text) for position in positions
+        Finding(places[position], "the formula is broken here" if position in breaches else ECHO, formula.text)
+        for position in false.positions
     ]
 
 
@@ -122,5 +126,5 @@ KINDS = (
         mapping(trigger=CONDITIONS, must=_MUST),
         "Say in the prompt what must come next.",
     ),
-    Kind("ltl_formula", _ltl_formula, mapping(formula=FORMULA), "Read the run from the last turn listed."),
+    Kind("ltl_formula", formula_findings, mapping(formula=FORMULA), "Read the run up to this turn."),
 )
