@@ -1,8 +1,10 @@
 """Knows where a run holds text, and redacts each piece once."""
 
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from typing import Protocol
 
+from ldai.core.context import Context
 from ldai.core.errors import InputError
 from ldai.core.messages import Content, Message, Request, Response, Tool, ToolCall
 from ldai.core.run import ModelStep, Run, Step, ToolStep
@@ -14,6 +16,9 @@ from ldai.core.variation_format import parse_variation
 _new = tuple.__new__
 _PLAIN = Message("", "")[2:]
 
+PRIVATE_CONTEXT: ContextVar[Context | None] = ContextVar("ldai_private_context", default=None)
+"""Inside a served call, its context if that may have private values, which a recording of the call must lose too."""
+
 
 class Cleaner(Protocol):
     def text(self, text: str, private: Sequence[str] = ()) -> str: ...
@@ -21,12 +26,15 @@ class Cleaner(Protocol):
     def value(self, value: Json, private: Sequence[str] = ()) -> Json: ...
 
 
+def may_have_private(context: Context) -> bool:
+    attributes = context.attributes
+    return any(context.privacy) or "_meta" in attributes or attributes.get("kind") == "multi"
+
+
 def private_values(run: Run) -> tuple[str, ...]:
     """The text of every private attribute of the run's context."""
-    if context := run.context:
-        attributes = context.attributes
-        if any(context.privacy) or "_meta" in attributes or attributes.get("kind") == "multi":
-            return (*run.private, *context.split()[1])
+    if run.context and may_have_private(run.context):
+        return (*run.private, *run.context.split()[1])
     return run.private
 
 

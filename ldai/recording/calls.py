@@ -5,6 +5,7 @@ from time import perf_counter
 from typing import Any, NamedTuple, Protocol
 
 from ldai.background import lifecycle
+from ldai.core.context import Context
 from ldai.core.run import Run, ToolStep
 
 
@@ -45,6 +46,7 @@ class Call:
     sinks: Sequence[Sink]
     captured: bool
     serving: object
+    context: Context | None
     chunks: list[bytes]
     started_at: float
     since: float
@@ -69,6 +71,12 @@ class Call:
             if self.block:
                 self.done = True
                 self.block.settle()
+
+
+def private_in(events: Sequence[Call | ToolRun]) -> tuple[str, ...]:
+    """The private values of the contexts that a client was serving when these calls were made."""
+    contexts = [event.context for event in events if isinstance(event, Call) and event.context]
+    return tuple(dict.fromkeys(value for context in contexts for value in context.split()[1]))
 
 
 UNFINISHED: dict[Call, object] = {}

@@ -10,7 +10,7 @@ from ldai.core.run import ModelStep, Run, Status, ToolStep
 from ldai.core.values import EMPTY
 from ldai.providers.apis import CHAT, MESSAGES, RESPONSES
 from ldai.providers.wire import read_exchange
-from ldai.recording.calls import Call, ToolRun
+from ldai.recording.calls import Call, ToolRun, private_in
 from ldai.recording.clouds import CLOUD_PATHS, as_server_events, cloud_model
 from ldai.store.agentlog.draft import UNWAITED
 from ldai.store.agentlog.steps import Steps, closing_results
@@ -119,7 +119,7 @@ def run_of(header: Run, events: Sequence[Call | ToolRun]) -> Run:
         header = header._replace(status=last.status, error=last.step.error, error_type=last.error_type)
     if last and last.retry:
         header = header._replace(tags={**header.tags, "retries": str(last.retry)})
-    return header._replace(steps=tuple(steps.all))
+    return header._replace(steps=tuple(steps.all), private=private_in(events))
 
 
 def _earlier_tools(messages: Sequence[Message], at: float) -> list[ToolStep]:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from threading import get_ident
+from typing import NamedTuple
 
 from ldai.background.batcher import Batcher
 from ldai.background.lifecycle import Deadline
@@ -14,7 +15,7 @@ from ldai.core.redaction import Redactor
 from ldai.core.run import Run, Step
 from ldai.core.run_redaction import without_prompts
 from ldai.core.values import JsonObject
-from ldai.recording.calls import Call, ToolRun
+from ldai.recording.calls import Call, ToolRun, private_in
 from ldai.recording.exchanges import asked_as, read_call, unasked
 from ldai.store.agentlog import own
 from ldai.store.agentlog.appender import Appender
@@ -27,6 +28,14 @@ _WRITE_THROUGH_SECONDS = 2.0
 _REMEMBERED_TOOL_CALLS = 256
 
 
+class _Terms(NamedTuple):
+    """How a step is written: in which `ldai.run` block, if with its prompts, and without which private values."""
+
+    block: str
+    captured: bool
+    private: tuple[str, ...] = ()
+
+
 class SessionLog:
     """With `write_through`, a call returns only once its records are in the file."""
 
@@ -34,8 +43,8 @@ class SessionLog:
         self._file, self._meta, self._redactor, self._write_through = file, meta, redactor, write_through
         self._batcher: Batcher[Callable[[], None]] = Batcher("session", self._do, capacity=CAPACITY, interval=0.01)
         self._writer: int | None = None
-        # Tool calls that a model asked for and nothing has answered: the block, the call, and if prompts are kept.
-        self._waiting: deque[tuple[str, ToolCall, bool]] = deque(maxlen=_REMEMBERED_TOOL_CALLS)
+        # Tool calls that a model asked for and nothing has answered.
+        self._waiting: deque[tuple[ToolCall, _Terms]] = deque(maxlen=_REMEMBERED_TOOL_CALLS)
 
     @property
     def dropped(self) -> int:
@@ -48,7 +57,7 @@ class SessionLog:
         self._later(partial(self._write_tool, tool))
 
     def end_block(self, header: Run, events: Sequence[Call | ToolRun]) -> None:
-        self._later(partial(self._write_end, header))
+        self._later(partial(self._write_end, header, events))
 
     def write_now(self, entries: Iterable[Entry], parent: str | None = None) -> list[str]:
         """Write on this thread, after all that was heard before. Gives the records' ids."""
@@ -78,11 +87,11 @@ class SessionLog:
                 cause = error.strerror if isinstance(error, OSError) else type(error).__name__
                 self._batcher.count_dropped(1, f"writing failed ({cause})")
 
-    def _write(self, entries: Iterable[Entry], parent: str | None = None) -> list[str]:
+    def _write(self, entries: Iterable[Entry], parent: str | None = None, redacted: bool = False) -> list[str]:
         cleaned = []
         for entry in entries:
             payload, data = self._redactor.value(entry.payload), self._redactor.value(entry.own)
-            changed = payload is not entry.payload or data is not entry.own
+            changed = redacted or payload is not entry.payload or data is not entry.own
             meta = {**self._meta, "redacted": True} if changed else self._meta
             cleaned.append((Entry(entry.kind, payload, entry.at, data), meta))
         return self._file.append(cleaned, parent)
@@ -91,39 +100,44 @@ class SessionLog:
         if not (outcome := read_call(call)):
             return
         step, error_type, retry = outcome
-        block = call.block.id if call.block else ""
+        terms = _Terms(call.block.id if call.block else "", call.captured, private_in([call]))
         answered = {message.tool_call_id for message in closing_results(step.request.messages)}
-        for entry in [entry for entry in self._waiting if entry[1].id in answered]:
+        for entry in [entry for entry in self._waiting if entry[0].id in answered]:
             self._waiting.remove(entry)
-        self._waiting += [
-            (block, asked, call.captured) for asked in (step.response.tool_calls if step.response else ())
-        ]
+        self._waiting += [(asked, terms) for asked in (step.response.tool_calls if step.response else ())]
         try:
-            self._write_step(step, block, call.captured, error_type, retry)
+            self._write_step(step, terms, error_type, retry)
         except InputError as error:
             logger.warning("%s The call is recorded without its prompt.", error)
-            self._write_step(step, block, False, error_type, retry)
+            self._write_step(step, terms._replace(captured=False), error_type, retry)
 
     def _write_tool(self, tool: ToolRun) -> None:
-        waiting = [entry for entry in self._waiting if entry[0] == tool.block_id]
-        call, captured = asked_as(tool.step.call, [entry[1] for entry in waiting]), tool.captured
+        waiting = [entry for entry in self._waiting if entry[1].block == tool.block_id]
+        call = asked_as(tool.step.call, [asked for asked, _ in waiting])
         step = tool.step._replace(call=call)
-        if entry := next((entry for entry in waiting if entry[1] is call), None):
+        if entry := next((entry for entry in waiting if entry[0] is call), None):
             self._waiting.remove(entry)
-            captured = captured and entry[2]
-        self._write_step(step if entry else unasked(step, captured), tool.block_id, captured)
+            self._write_step(step, entry[1]._replace(captured=tool.captured and entry[1].captured))
+        else:
+            self._write_step(unasked(step, tool.captured), _Terms(tool.block_id, tool.captured))
 
-    def _write_step(
-        self, step: Step, block: str, captured: bool, error_type: str | None = None, retry: int = 0
-    ) -> None:
-        if not captured:
-            step = without_prompts(Run("", "recorded", "", "completed", 0.0, 0.0, (step,), None, error_type)).steps[0]
+    def _write_step(self, step: Step, terms: _Terms, error_type: str | None = None, retry: int = 0) -> None:
+        block, captured, private = terms
+        run = Run("", "recorded", "", "completed", 0.0, 0.0, (step,), None, error_type, captured=captured)
+        run = self._to_keep(run, private)
         known = {"block": block, "retry": retry, "uncaptured": not captured}
         extra = {name: value for name, value in known.items() if value}
-        self._write(entry._replace(own={**entry.own, **extra}) for entry in entries_of(step, error_type))
+        entries = entries_of(run.steps[0], error_type)
+        self._write((entry._replace(own={**entry.own, **extra}) for entry in entries), redacted=run.redacted)
 
-    def _write_end(self, header: Run) -> None:
-        header = header._replace(task_type=header.task_type or DEFAULT_TASK_TYPE)
-        data = {"block": header.id, **own.run_data(header if header.captured else without_prompts(header))}
+    def _write_end(self, header: Run, events: Sequence[Call | ToolRun]) -> None:
+        header = self._to_keep(header._replace(task_type=header.task_type or DEFAULT_TASK_TYPE), private_in(events))
+        data = {"block": header.id, **own.run_data(header)}
         payload = {"category": "tool_lifecycle", "name": "ldai.run.end", "severity": "info"}
         self._write([Entry("harness_event", payload, header.started_at + header.duration_ms / 1000, data)])
+
+    def _to_keep(self, run: Run, private: tuple[str, ...]) -> Run:
+        """Private values go here, where text is told from the format's own words and counts."""
+        if private:
+            return self._redactor.run(run._replace(private=private))
+        return run if run.captured else without_prompts(run)

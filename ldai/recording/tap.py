@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from weakref import ref
 
 from ldai.core.errors import InputError
+from ldai.core.run_redaction import PRIVATE_CONTEXT
 from ldai.core.scope import IN_SHADOW, SERVING
 from ldai.recording.blocks import CURRENT
 from ldai.recording.calls import UNFINISHED, Call, Sink
@@ -66,7 +67,7 @@ def tapped(client_type: type, wrapping: Wrapping) -> Callable[..., Any]:
         call = Call()
         call.request, call.captured, call.serving = request, captured, SERVING.get()
         call.sinks = own + listening() if OPEN else own
-        call.chunks, call.started_at = [], time()
+        call.context, call.chunks, call.started_at = PRIVATE_CONTEXT.get(), [], time()
         UNFINISHED[call] = True
         if block := CURRENT.get():
             block.adopt(call)

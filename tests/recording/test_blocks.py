@@ -81,7 +81,8 @@ def test_a_request_that_abandons_its_stream_leaves_nothing_to_the_next(client, d
         pool.submit(client.chat.completions.create, **asking()).result()
     assert [run.task_type for run in stored(db)] == ["support"]
     list(stream)
-    assert [(run.task_type, shape(run), run.output) for run in stored(db)][0] == ("a", ["model"], '{"n": 1}')
+    run, _ = stored(db)
+    assert (run.task_type, shape(run), run.output) == ("a", ["model"], '{"n": 1}')
 
 
 def test_an_error_fails_the_run_and_reaches_the_caller(db):

@@ -17,7 +17,7 @@ import ldai
 from ldai.core.redaction import Redactor
 from ldai.recording.trace_context import inherited_trace
 from ldai.store.agentlog import read_runs
-from tests.support.agentlog import kinds, request, response, tool_use, valid_records
+from tests.support.agentlog import kinds, request, response, tool_use, turns_that_shadow_diff_reads, valid_records
 from tests.support.processes import python
 from tests.support.recording import (
     USAGE,
@@ -92,6 +92,17 @@ def test_failed_calls_and_open_streams_are_recorded(server, trace):
     stream.close()
     assert kinds(trace) == ["metadata", "chat_request", "error", *TURN, "error"]
     assert [(run.status, run.output) for run in read_runs(trace)] == [("failed", ""), ("abandoned", "Hel")]
+
+
+def test_shadow_diff_reads_a_session(server, trace):
+    with ldai.Session(trace, {"env": "dev"}):
+        with ldai.run("support"):
+            agent(gpt(server))
+        list(claude(server).messages.create(**asking(stream=True)))
+        server.script = lambda c: c.reply({"error": {"message": "Slow down"}}, 429)
+        with pytest.raises(openai.RateLimitError):
+            gpt(server).chat.completions.create(**asking())
+    assert turns_that_shadow_diff_reads(trace) == 3
 
 
 def test_a_wrapped_client_goes_once_to_its_store_and_once_to_the_session(server, db, trace):

@@ -111,9 +111,9 @@ def test_async_clients_are_recorded(server, db, backend):
             await client.chat.completions.create(**asking())
             async with await client.chat.completions.create(**asking(stream=True)) as stream:
                 assert len([part async for part in stream]) == 2
-        async with ldai.wrap(client_of(anthropic.AsyncAnthropic, server), store=db) as client:
-            async with client.messages.stream(**asking()) as stream:
-                assert await stream.get_final_text() == '{"n": 1}'
+        client = ldai.wrap(client_of(anthropic.AsyncAnthropic, server), store=db)
+        async with client, client.messages.stream(**asking()) as stream:
+            assert await stream.get_final_text() == '{"n": 1}'
 
     anyio.run(main, backend=backend)
     runs = stored(db)

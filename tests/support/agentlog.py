@@ -1,7 +1,12 @@
 """Small .agentlog files as other recorders write them, and the rules that every file must keep."""
 
 import json
+import os
 import re
+import subprocess
+from pathlib import Path
+
+import pytest
 
 from ldai.store.agentlog import content_id, read_records
 
@@ -64,3 +69,26 @@ def valid_records(path):
 
 def kinds(path):
     return [record["kind"] for record in valid_records(path)]
+
+
+def turns_that_shadow_diff_reads(path):
+    """By the real shadow-diff, which must also parse every record and agree on its id."""
+    pythons = sorted(Path(__file__).parents[2].glob("benchmarks/.peers/shadow-diff-*/ready"))
+    if not pythons:
+        pytest.skip("shadow-diff is not installed: `scripts/bench recording` installs it")
+    program = """if True:
+        import sys
+        from shadow import _core
+        records = _core.parse_agentlog(open(sys.argv[1], "rb").read())
+        assert all(record["id"] == _core.content_id(record["payload"]) for record in records)
+        print(len(records), _core.compute_diff_report(records, records)["pair_count"])
+    """
+    command, env = (
+        [pythons[0].with_name("bin") / "python", "-c", program, path],
+        {**os.environ, "SHADOW_TELEMETRY": "off"},
+    )
+    ran = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    count, turns = map(int, ran.stdout.split())
+    assert count == len(valid_records(path))
+    return turns

@@ -4,8 +4,6 @@ import contextlib
 import json
 import os
 import stat
-import subprocess
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
@@ -15,7 +13,16 @@ from ldai.core.redaction import default_redactor
 from ldai.core.run_format import dump_run, load_run
 from ldai.store.agentlog import read_runs, runs_of, write_runs
 from ldai.store.agentlog.writer import records_of
-from tests.support.agentlog import ROOT, records, request, response, tool_use, valid_records, write
+from tests.support.agentlog import (
+    ROOT,
+    records,
+    request,
+    response,
+    tool_use,
+    turns_that_shadow_diff_reads,
+    valid_records,
+    write,
+)
 from tests.support.damage import damaged_data
 from tests.support.stored_runs import agent, finished, served, shadow
 
@@ -123,18 +130,6 @@ def test_damaged_records_are_refused_or_give_runs_that_can_be_written_and_stored
     assert [load_run(dump_run(run)).status for run in runs] == [run.status for run in read_runs(path)]
 
 
-def test_shadow_diff_reads_what_is_written(path):
-    pythons = sorted(Path(__file__).parents[3].glob("benchmarks/.peers/shadow-diff-*/bin/python"))
-    if not pythons:
-        pytest.skip("shadow-diff is not installed: `scripts/bench recording` installs it")
+def test_shadow_diff_reads_an_export(path):
     write_runs(path, [*RUNS, served("é\u2028😀\x7f", usage=None), agent(argument=[1.0, 1e-7, 1e22])])
-    program = """if True:
-        import sys
-        from shadow import _core
-        records = _core.parse_agentlog(open(sys.argv[1], "rb").read())
-        assert all(record["id"] == _core.content_id(record["payload"]) for record in records)
-        print(len(records), _core.compute_diff_report(records, records)["pair_count"])
-    """
-    env = {**os.environ, "SHADOW_TELEMETRY": "off"}
-    ran = subprocess.run([pythons[0], "-c", program, path], env=env, capture_output=True, text=True)
-    assert ran.stdout.split() == [str(len(valid_records(path))), "9"], ran.stderr
+    assert turns_that_shadow_diff_reads(path) == 9
