@@ -6,16 +6,16 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from ldai.compare.axes import ALLOWANCES, unit_keys
+from ldai.compare.axes import unit_keys
 from ldai.compare.conclusion import conclude
+from ldai.compare.control import apply_control
 from ldai.compare.evidence import Evidence
-from ldai.compare.measuring import mark_unrelated, subtract_control
+from ldai.compare.measuring import mark_unrelated
 from ldai.compare.options import Options, progress_of, read_criteria
 from ldai.compare.pairing import PairBy, Paired
 from ldai.compare.reading import Reader, Reading
 from ldai.compare.result import BrokenRule, Comparison
 from ldai.compare.similarity import add_similarity, read_semantic
-from ldai.compare.wording import counted
 from ldai.core.prices import Prices, read_prices
 from ldai.core.run import Score
 
@@ -59,10 +59,7 @@ class Comparer:
         mark_unrelated(evidence.pairs)
         if control is not None and any(pair.answered for pair in control.pairs):
             mark_unrelated(control.pairs)
-            noise = subtract_control(evidence.pairs, control.pairs)
-            evidence.allowances = {} if noise is None else {n: a + noise.get(n, 0) for n, a in ALLOWANCES.items()}
-            how = "subtracted" if noise is None else "added to the allowances, since it saw few of the same inputs"
-            evidence.facts.append(f"The drift of an A/A control of {counted(control.compared, 'pair')} is {how}.")
+            apply_control(evidence, control, self._criteria.unit)
         if self._judging and not evidence.is_control:
             self._judging.rate(evidence)
         if self._scores and not _stage("scores").add_scores(evidence, self._scores, self._pair_by):

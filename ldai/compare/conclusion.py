@@ -55,7 +55,12 @@ def conclude(
         missing=dict(evidence.missing.most_common()),
         fates=evidence.fates,
         facts=(*facts_of(pairs), *evidence.facts),
-        advice=(*decision.advice, *_unit_advice(pairs, units, criteria, decision.verdict), *evidence.advice),
+        advice=(
+            *decision.advice,
+            *_control_advice(evidence, axes["latency"]),
+            *_unit_advice(pairs, units, criteria, decision.verdict),
+            *evidence.advice,
+        ),
         more_pairs=decision.more_pairs,
         violations=tuple(violations),
         saving=_saving(axes["cost"], evidence),
@@ -102,6 +107,13 @@ def _control_reason(evidence: Evidence, decision: Decision) -> str:
         f"This is an A/A control: the served variation differs from itself in {differing:.0%} of "
         f"{counted(len(evidence.pairs), 'pair')}, and its axes are the noise floor for the other shadows."
     )
+
+
+def _control_advice(evidence: Evidence, latency: Axis) -> list[str]:
+    if not (evidence.shadow_id and latency.guarded and latency.status == "worse"):
+        return []
+    advice = "A busy process slows shadows more than primaries. To rule that out, also shadow the served variation."
+    return [] if evidence.has_control or evidence.is_control else [advice]
 
 
 def _unit_advice(pairs: Sequence[Measured], units: Sequence[str], criteria: Criteria, verdict: str) -> list[str]:

@@ -29,6 +29,8 @@ def first_divergence(pair: Measured) -> Divergence | None:
     if pair.harms["safety"]:
         name, side = sides[pair.harms["safety"] < 0]
         return Divergence(len(side.turns) - 1, "refusal", f"The {name} refuses.")
+    if pair.cut_off:
+        return Divergence(len(pair.candidate.turns) - 1, "cut_off", "The candidate is cut off by its token limit.")
     index = 0
     if len(turns) > 1:
         index = next((at for at, (old, new) in enumerate(turns) if not same_text(old.text, new.text)), 0)

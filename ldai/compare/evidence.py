@@ -28,6 +28,7 @@ class Evidence:
     config: str = ""
     shadow_id: str = ""
     is_control: bool = False
+    has_control: bool = False
     superseded: bool = False
     pairs: list[Measured] = field(default_factory=list)
     compared: int = 0

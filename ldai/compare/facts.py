@@ -69,7 +69,7 @@ def _changes(pair: Measured) -> Iterator[str]:
         yield f"only the {side} breaks the output schema" if has_schema else f"the {side} gives prose in place of JSON"
     if harms.get("semantic", 0) > 0:
         yield "the candidate's answer has almost no words in common with the baseline's"
-    if pair.candidate.turns[-1].stop_reason == "max_tokens" != pair.baseline.turns[-1].stop_reason:
+    if pair.cut_off:
         yield "only the candidate is cut off by its token limit"
     if pair.diverged:
         yield "the candidate asks for a tool result that the baseline never had, and is compared up to there"

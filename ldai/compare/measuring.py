@@ -1,6 +1,6 @@
 """The harm that one pair shows on each axis."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ldai.compare.alignment import trajectory_distance
@@ -36,6 +36,11 @@ class Measured:
     @property
     def diverged(self) -> bool:
         return self.candidate.answer.status == "diverged"
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether only the candidate ran into its token limit."""
+        return self.candidate.turns[-1].stop_reason == "max_tokens" != self.baseline.turns[-1].stop_reason
 
 
 def measure(baseline: Reading, candidate: Reading) -> Measured:
@@ -85,31 +90,6 @@ def mark_unrelated(pairs: Sequence[Measured]) -> None:
         others = [other for key, other in sample.items() if key != pair.baseline.input][:_OTHER_INPUTS]
         distances = sorted(word_distance(own, other) for other in others)
         pair.harms["semantic"] = float(not distances or pair.distance >= distances[(len(distances) - 1) // 4])
-
-
-def subtract_control(pairs: Sequence[Measured], control: Sequence[Measured]) -> Mapping[str, float] | None:
-    """Take the control's semantic and trajectory harm off each pair's, on the same request or input, and return None.
-
-    Where the control saw under half of the inputs, change nothing and return its mean harms, to widen the allowances.
-    """
-    usable = [pair for pair in control if pair.answered]
-    twins = {key: pair for pair in usable for key in (pair.baseline.input, pair.baseline.answer.run_id)}
-    matched = [
-        (pair, twins.get(pair.baseline.answer.run_id) or twins.get(pair.baseline.input))
-        for pair in pairs
-        if pair.answered
-    ]
-    if 2 * sum(twin is not None for _, twin in matched) < max(len(matched), 1):
-        harms = {axis: [p.harms[axis] for p in usable if axis in p.harms] for axis in ("semantic", "trajectory")}
-        return {axis: sum(values) / len(values) for axis, values in harms.items() if values}
-    for pair, twin in matched:
-        own = pair.harms.pop("semantic")
-        pair.harms.pop("trajectory", None)
-        if twin is not None:
-            pair.harms["semantic"] = own - twin.harms["semantic"]
-            if pair.path_distance is not None or twin.path_distance is not None:
-                pair.harms["trajectory"] = (pair.path_distance or 0) - (twin.path_distance or 0)
-    return None
 
 
 def tool_names(answer: Answer | Turn) -> list[str]:

@@ -72,7 +72,7 @@ class Divergence(NamedTuple):
     """The first point at which the sides part. `turn` counts model calls from 0, and `detail` is one sentence."""
 
     turn: int
-    kind: Literal["error", "tool", "arguments", "refusal", "text"]
+    kind: Literal["error", "tool", "arguments", "refusal", "cut_off", "text"]
     detail: str
 
 

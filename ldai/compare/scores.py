@@ -1,5 +1,6 @@
 """Brings in scores from elsewhere, such as rewards and people's labels, as the score axis."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from statistics import fmean
@@ -48,7 +49,8 @@ def table_of(scores: Iterable[Score]) -> Table:
 
 def add_scores(evidence: Evidence, table: Table, pair_by: PairBy = None) -> bool:
     """Give the score axis to each pair that has a score of one name on both sides. False if none has."""
-    found = [(pair, dict(_sides(pair, table, pair_by))) for pair in evidence.pairs if pair.answered]
+    used = Counter[tuple[str, str]]()
+    found = [(pair, dict(_sides(pair, table, pair_by, used))) for pair in evidence.pairs if pair.answered]
     values: dict[str, list[float]] = {}
     for _, by_name in found:
         for name, sides in by_name.items():
@@ -73,7 +75,9 @@ def add_scores(evidence: Evidence, table: Table, pair_by: PairBy = None) -> bool
     return bool(values)
 
 
-def _sides(pair: Measured, table: Table, pair_by: PairBy) -> Iterator[tuple[str, Sides]]:
+def _sides(
+    pair: Measured, table: Table, pair_by: PairBy, used: Counter[tuple[str, str]]
+) -> Iterator[tuple[str, Sides]]:
     old, new = pair.baseline.answer, pair.candidate.answer
     if table.function and old.run and new.run:
         left, right = table.function(old.run), table.function(new.run)
@@ -88,7 +92,10 @@ def _sides(pair: Measured, table: Table, pair_by: PairBy) -> Iterator[tuple[str,
         own = key_of(old.run, pair_by) if pair_by and old.run else None
         keys = [plain_key(key) for key in (own, new.run_id, old.run_id, pair.baseline.question) if key]
         for name, by_key in table.pairs.items():
-            if rated := next((by_key[key] for key in keys if key in by_key), None):
+            # A row rates one pair. Were it given to all who ask the same thing, one label would pass for hundreds.
+            if key := next((key for key in keys if used[name, key] < len(by_key.get(key, ()))), None):
+                used[name, key] += 1
+                rated = by_key[key]
                 yield name, (fmean(old for old, _ in rated), fmean(new for _, new in rated))
 
 

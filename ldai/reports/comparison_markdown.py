@@ -40,7 +40,7 @@ def _sections(comparison: Comparison, command: str | None) -> list[str]:
             "Rules",
             (f"{escape(figures.rule_summary(rule))}. {code(redact(rule.detail))}" for rule in comparison.violations),
         ),
-        _listed("Findings", map(escape, figures.findings(comparison))),
+        _listed("Findings", (escape(redact(finding)) for finding in figures.findings(comparison))),
         _listed("Next", map(escape, comparison.advice)),
         f"Find the change that caused it:\n\n{block(command, 'sh', exact=True)}" if command else "",
         "\n\n".join(itertools.starmap(example, enumerate(figures.examples(comparison, _WORST_SHOWN), 1))),
@@ -66,7 +66,7 @@ def _listed(title: str, items: Iterable[str]) -> str:
 
 def example(rank: int, pair: Pair) -> str:
     """One pair, folded. A comment may be public, so its text is redacted even if the recording was not."""
-    flaws = ", ".join(words for _, words in figures.flaws(pair)) or "differs"
+    flaws = ", ".join(figures.flaws(pair)) or "differs"
     texts = {
         "Input": pair.input,
         "Baseline": figures.transcript(pair.baseline),

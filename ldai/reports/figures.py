@@ -150,10 +150,10 @@ def rule_summary(rule: BrokenRule) -> str:
     return f"{rule.rule_id} ({kind}, {rule.severity}): {cases}"
 
 
-def flaws(pair: Pair) -> list[tuple[str, str]]:
-    """Each axis that finds harm in a pair, with a few words for it. A quarter more time or cost is worth a mention."""
-    return [
-        (axis, _FLAWS.get(axis) or f"{axis} {change(axis, harm)}")
+def flaws(pair: Pair) -> list[str]:
+    """A few words for each harm in a pair. A quarter more time or cost is worth a mention."""
+    return ["cut off"] * (pair.divergence is not None and pair.divergence.kind == "cut_off") + [
+        _FLAWS.get(axis) or f"{axis} {change(axis, harm)}"
         for axis in AXES
         if (harm := pair.harms.get(axis)) and (harm > 0 if axis in _FLAWS else harm >= 0.25)
     ]

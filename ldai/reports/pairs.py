@@ -103,7 +103,7 @@ def _blocks(selection: Selection, paint: Paint) -> Iterator[str]:
         given, baseline, candidate = _texts(pair)
         lines = [paint(f"{rank}. {one_line(given, 400)}", "strong")]
         if flaws := figures.flaws(pair):
-            lines.append(paint(", ".join(words for _, words in flaws), "worse"))
+            lines.append(paint(", ".join(flaws), "worse"))
         for side, answer in (("baseline ", pair.baseline), ("candidate", pair.candidate)):
             source = f"{side}  {one_line(answer.file or answer.run_id, 200)}  {figures.spent(answer)}"
             lines.append(paint(source.rstrip(), "quiet"))

@@ -91,7 +91,7 @@ def _worst(comparison: Comparison, paint: Paint, width: int) -> list[str]:
         for side, text in zip(("baseline ", "candidate"), _from_the_difference(pair, width - 16), strict=True):
             lines.append(f"     {paint(side, 'quiet')}  {text or '(empty)'}")
         if flaws := figures.flaws(pair):
-            lines.append(f"     {paint(', '.join(words for _, words in flaws), 'worse')}")
+            lines.append(f"     {paint(', '.join(flaws), 'worse')}")
     return (
         [paint("Worst pairs", "strong") + paint('  ("ldai pairs" shows them in full)', "quiet"), *lines]
         if lines

@@ -84,6 +84,22 @@ def test_a_control_has_its_drift_subtracted_on_the_same_input():
     assert compare(given).axes["trajectory"].estimate == 0
 
 
+@pytest.mark.parametrize(
+    ("shadowing", "own", "live", "verdict"),
+    [(1.6, 1, True, "promote"), (0.6, 1.3, True, "reject"), (1.6, 1, False, "reject")],
+)
+def test_what_shadowing_itself_does_to_latency_is_divided_out(shadowing, own, live, verdict):
+    given = pairs(400, candidate={"ms": 100 * shadowing * own})
+    found = compare(given, control=pairs(400, candidate={"ms": 100 * shadowing}), live=live)
+    assert found.verdict == verdict
+    assert found.axes["latency"].estimate == pytest.approx((own if live else shadowing) - 1)
+
+
+def test_a_controls_latency_within_chance_is_left_in():
+    control = pairs(100, candidate=lambda n: {"ms": 105 * (2, 0.5)[n % 2]})
+    assert compare(pairs(100), control=control, live=True).axes["latency"].estimate == 0
+
+
 def test_a_control_on_other_inputs_widens_the_allowances():
     control = pairs(10, lambda n: {"question": f"Other {n}", "calls": ["a"]}, lambda n: {"calls": ["ab"[n % 2]]})
     assert compare(pairs(10, {"calls": ["a"]}, {"calls": ["a"]}), control=control).axes["trajectory"].allowance == 0.75

@@ -200,6 +200,18 @@ def test_a_primary_slower_than_the_shadows_timeout_counts_as_timed_out(db):
     assert (found.verdict, found.axes["errors"].estimate, found.axes["errors"].baseline) == ("wait", 0, 1)
 
 
+def test_a_slow_shadow_is_told_how_to_rule_out_a_busy_process(db):
+    primaries = [
+        stored_runs.served(context=stored_runs.user(f"u{n}"), shadows=(stored_runs.shadow(),)) for n in range(30)
+    ]
+    with Store(db) as store:
+        store.write(primaries)
+        store.write(stored_runs.finished(run, steps=(run.steps[0]._replace(duration_ms=9_000),)) for run in primaries)
+    [found] = report(db, unguard=[])
+    assert found.verdict == "reject"
+    assert "also shadow the served variation" in found.advice[-1]
+
+
 def test_the_monthly_saving_follows_all_served_traffic(db):
     start = time.time() - 86_400
     stored(db, ["completed"] * 21, at=lambda n: start + 3_600 * n)

@@ -90,6 +90,12 @@ def test_a_promotion_says_how_many_pairs_were_scored():
     assert (found.verdict, found.reason[-38:]) == ("promote", " its quality is scored in 120 of them.")
 
 
+def test_one_label_rates_one_pair_however_many_users_ask_the_same():
+    given = pairs(300, lambda n: {"question": "Hi", "user": f"u{n}"}, lambda n: {**reworded(n), "question": "Hi"})
+    found = compare(given, scores={"Hi": (1, 1)})
+    assert (found.verdict, found.axes["score"].pairs) == ("wait", 1)
+
+
 def test_a_pair_scored_on_one_side_is_not_filled_in():
     found = compare(PAIR, scores={"a": 1})
     assert found.axes["score"].status == "not_measured"

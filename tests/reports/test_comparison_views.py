@@ -15,6 +15,7 @@ from ldai.reports import comparison_markdown, figures, html, pairs, status_line,
 from ldai.reports.bisect_command import bisect_command
 from ldai.reports.colours import Paint
 from ldai.reports.severity import fails
+from tests.support.pairs import pairs as small_pairs
 from tests.support.views import MARKUP, traffic
 
 
@@ -85,6 +86,12 @@ def test_answers_that_open_alike_are_shown_from_where_they_part():
     )
     baseline, candidate = terminal.render([found], width=80).split("Worst pairs")[1].splitlines()[2:4]
     assert (baseline[-12:], candidate[-11:], baseline.split()[1]) == ("asking. Yes.", "asking. No.", "…")
+
+
+def test_an_answer_that_ran_into_its_token_limit_is_called_cut_off():
+    found = compare(small_pairs(1, candidate={"answer": "Order 0 is", "stop_reason": "max_tokens"}), semantic="lexical")
+    assert "Worst pair 1: cut off" in comparison_markdown.render([found])
+    assert "cut off by its token limit" in pairs.render([pairs.select(found)])
 
 
 def test_a_tool_call_with_no_text_is_shown_as_the_answer():
@@ -178,6 +185,8 @@ def test_the_comment_is_redacted_even_if_the_runs_were_not():
     comment = comparison_markdown.render([compared(4, refuse=1.0, extra=" Mail ada@example.com")])
     assert "[REDACTED:email]" in comment
     assert "example.com" not in comment
+    failing = compare(small_pairs(1, candidate={"status": "failed", "error": "No ada@example.com"}), semantic="lexical")
+    assert "example.com" not in comparison_markdown.render([failing])
 
 
 def test_a_long_comment_loses_examples_and_keeps_every_verdict():

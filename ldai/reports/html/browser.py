@@ -73,7 +73,7 @@ def _row(pair: Pair, limit: int) -> list[Json]:
         f"{candidate.file} {candidate.run_id}",
         figures.spent(baseline),
         figures.spent(candidate),
-        [words for _, words in figures.flaws(pair)],
+        figures.flaws(pair),
         clipped(figures.parting(divergence), limit) if divergence else "",
         None if pair.similarity is None else round(pair.similarity, 2),
         clipped(pair.judge_reasoning, limit),
