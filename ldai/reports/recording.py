@@ -1,5 +1,6 @@
 """Words what `ldai record`, `import`, `join` and `redact` did."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +21,8 @@ def recorded_text(recorded: "Recorded", output: Path) -> str:
     if recorded.calls is None:
         return printable(f"ldai: recorded to {output}.")
     if recorded.calls:
-        return printable(f"ldai: recorded {counted(recorded.calls, 'model call')} in {output}.")
+        done = f"recorded {counted(recorded.calls, 'model call')} in {output}"
+        return printable(f"ldai: {done}. To look: ldai import {shlex.quote(str(output))} && ldai traces")
     causes = (
         "Node's recorder writes when the program ends by itself, and not on process.exit()."
         if recorded.by_node

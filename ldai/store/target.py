@@ -61,4 +61,6 @@ def find_target(location: Location) -> Target:
         text = rest.removeprefix("/")
     if text in ("", ":memory:") or re.search(r"password=|:[^/\\]*@|postgres(ql)?:/", text):
         raise InputError("A store is the path of a file, or a URL such as postgresql://user:password@host/database.")
+    if text.lower().endswith(".agentlog"):
+        raise InputError(f"{text}: is a trace, not a store. `ldai import {text}` reads it into one.")
     return Target(os.path.realpath(os.path.expanduser(text)), True)

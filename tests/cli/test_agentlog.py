@@ -92,6 +92,30 @@ def test_join_groups_files_by_trace_and_keeps_every_run(cli, tmp_path):
     assert [(run.trace_id, run.output) for run in read_runs("all.agentlog")] == [("1", "c"), ("1", "a"), ("2", "b")]
 
 
+def test_joining_changes_no_run(cli, tmp_path):
+    turns = (request("One"), response("1"), request("Two"), response("2"))
+    write(tmp_path / "a.agentlog", records(("metadata", {"tags": {"env": "dev"}}), *turns, trace_id="1"))
+    write(tmp_path / "b.agentlog", records(ROOT, *turns, ROOT, *turns, second=1, trace_id="1"))
+    write(tmp_path / "c.agentlog", records(ROOT, *turns, second=2))
+
+    def facts(path):
+        return [(len(run.steps), run.output, run.tags.get("env"), run.trace_id) for run in read_runs(path)]
+
+    before = facts(tmp_path)
+    assert [steps for steps, *_ in before] == [1, 1, 2, 2, 1, 1]
+    assert cli("join", "a.agentlog", "b.agentlog", "-o", "ab").code == cli("join", "ab", "c.agentlog", "-o", "all").code
+    assert facts("all") == before
+
+
+def test_a_trace_never_replaces_a_store_and_is_not_taken_for_one(trace, cli):
+    assert cli("import", trace, "--db", "kept.db").code == 0
+    for command in (["export", "--db", "kept.db"], ["join", trace], ["redact", trace], ["record"]):
+        ended = cli(*command, "-o", "kept.db", *["true"] * (command == ["record"]))
+        assert (ended.code, "is a database" in ended.err) == (2, True)
+    assert len(json.loads(cli("traces", "--db", "kept.db", "--json").out)["runs"]) == 1
+    assert f"`ldai import {trace}`" in cli("traces", "--db", trace).err
+
+
 def test_redact_check_reports_places_but_no_secret_and_changes_nothing(trace, cli):
     before = trace.read_bytes()
     text, data = cli("redact", "--check", trace), cli("redact", "--check", trace, "--json")

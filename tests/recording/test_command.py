@@ -34,7 +34,8 @@ subprocess.run([sys.executable, "{tmp_path}/child.py"], cwd="/", check=True)
 sys.exit(7)
 """)
     ended = cli("record", "-o", trace.name, "--tags", "env=ci,broken", sys.executable, "agent.py", "-o", "--help")
-    assert (ended.code, ended.err) == (7, "ldai: recorded 2 model calls in trace.agentlog.\n")
+    assert ended.code == 7
+    assert ended.err.startswith("ldai: recorded 2 model calls in trace.agentlog. To look: ldai import trace.agentlog")
     assert asked(trace) == ["-o --help", "child"]
     assert len({(run.trace_id, run.tags["env"]) for run in read_runs(trace)}) == 1
 

@@ -198,7 +198,7 @@ def test_a_child_joins_the_trace_and_join_puts_it_under_its_parent(server, db, t
     assert "Joined 2 files: 6 records of 1 trace." in cli("join", tmp_path, "-o", tmp_path / "all.agentlog").out
     first, second = (record for record in valid_records(tmp_path / "all.agentlog") if record["kind"] == "metadata")
     assert (first["id"], second["parent"]) == (parent.root_id, parent.root_id)
-    assert second["meta"] == {"trace_id": parent.trace_id, "parent_span_id": parent.root_id[7:23]}
+    assert (second["meta"]["trace_id"], second["meta"]["parent_span_id"]) == (parent.trace_id, parent.root_id[7:23])
 
 
 @pytest.mark.parametrize(

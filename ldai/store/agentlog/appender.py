@@ -13,7 +13,7 @@ from ldai.background.lifecycle import on_fork
 from ldai.core.errors import InputError
 from ldai.core.values import JsonObject
 from ldai.store.agentlog.records import line_of
-from ldai.store.agentlog.writer import Chain, Entry
+from ldai.store.agentlog.writer import Chain, Entry, refuse_store
 
 if sys.platform != "win32":
     import fcntl
@@ -25,6 +25,7 @@ class Appender:
     def __init__(self, path: Path, root_id: str | None = None) -> None:
         flags = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0) | (0 if root_id else os.O_CREAT | os.O_TRUNC)
         try:
+            refuse_store(path)
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = open(os.open(path, flags, 0o600), "ab", buffering=0)  # noqa: SIM115
             self._is_regular = stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ldai.core.errors import InputError
-from ldai.store.agentlog.reader import FilePath, Problem, Progress, numbered_records, trace_files
-from ldai.store.agentlog.records import Record, time_of, timestamp
+from ldai.store.agentlog.reader import FilePath, Problem, Progress, is_marked, numbered_records, trace_files
+from ldai.store.agentlog.records import OWN, OWN_VERSION, Record, time_of, timestamp
 from ldai.store.agentlog.writer import write_records
 
 
@@ -52,6 +52,13 @@ def _part(path: Path) -> _Part:
     raise InputError(f"{path}: holds no records.")
 
 
+def _note_start(root: Record, path: Path) -> None:
+    """Keep how the part's records form runs. Among several `metadata` records, each would start just one."""
+    meta = meta if isinstance(meta := root.get("meta"), dict) else {}
+    data = data if isinstance(data := meta.get(OWN), dict) else {}
+    root["meta"] = {**meta, OWN: {"version": OWN_VERSION, "marked": is_marked(path), **data}}
+
+
 def _merged(parts: list[_Part], problems: list[Problem]) -> Iterator[Record]:
     roots: dict[tuple[str, str], object] = {}
     last_id, latest = None, 0.0
@@ -59,6 +66,7 @@ def _merged(parts: list[_Part], problems: list[Problem]) -> Iterator[Record]:
         for index, (_, record) in enumerate(numbered_records(part.path, problems.append, check_ids=True)):
             if not index:
                 record["parent"] = roots.get((part.trace_id, part.parent_span_id), last_id)
+                _note_start(record, part.path)
                 roots[part.trace_id, str(record.get("id")).removeprefix("sha256:")[:16]] = record.get("id")
             # The format's times never decrease. ldai's own records also have their true times in `meta`.
             if (at := time_of(record)) < latest:

@@ -51,7 +51,8 @@ def read_run(data: JsonObject) -> Run | None:
 
 def _check(value: Any) -> None:
     """Refuse a named tuple with a text, number or flag that is not what its class declares."""
-    for name, allowed in _simple_fields(type(value)) if value else ():
+    shape: type = type(value)
+    for name, allowed in _simple_fields(shape) if value else ():
         item = getattr(value, name)
         is_number = type(item) in (int, float) and 0 <= item < 2**53
         kind = float if is_number else object if type(item) is float else type(item)

@@ -21,7 +21,7 @@ _new = tuple.__new__
 _REQUEST_FIELDS = frozenset({"model", "messages", "params", "tools"})
 _RESPONSE_FIELDS = frozenset({"model", "content", "stop_reason", "latency_ms", "usage"})
 _PLAIN_USAGE = frozenset({"input_tokens", "output_tokens", "thinking_tokens"})
-_NOUNS = {str: "a string", list: "a list", dict: "an object"}
+_NOUNS: Mapping[type, str] = {str: "a string", list: "a list", dict: "an object"}
 
 
 def field(data: JsonObject, name: str, kind: type[T], default: Any) -> T:

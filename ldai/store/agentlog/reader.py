@@ -144,6 +144,11 @@ def _why_unreadable(error: ValueError) -> str:
     return f"not valid JSON: {getattr(error, 'msg', error)}. An .agentlog file has one whole record on each line."
 
 
+def is_marked(path: FilePath) -> bool:
+    """Whether each `metadata` record starts one session, as it does in a file that has several."""
+    return count_records(path, "metadata", most=2) == 2
+
+
 def count_records(path: FilePath, kind: str, most: int | None = None) -> int:
     """How many readable records of a kind a file has, up to `most`. Only lines with that word are parsed."""
     found, word = 0, f'"{kind}"'.encode()

@@ -14,7 +14,7 @@ from ldai.store.agentlog.payloads import amount, field, objects, read_call, read
 from ldai.store.agentlog.reader import (
     FilePath,
     Report,
-    count_records,
+    is_marked,
     log_problem,
     numbered_records,
     record_fault,
@@ -44,10 +44,10 @@ def read_runs(
         name = file.relative_to(path).as_posix() if file != Path(path) else file.name
         records: Iterable[tuple[int, JsonObject]] = numbered_records(file, report, check_ids)
         if file.is_file():
-            marked = count_records(file, "metadata", most=2) == 2
+            marked = is_marked(file)
         else:  # A pipe can be read only once.
             records = list(records)
-            marked = _is_marked(record for _, record in records)
+            marked = _are_marked(record for _, record in records)
         yield from _Sessions(marked, {"file": name}, messages, scores).read(records, f"{file}:")
 
 
@@ -57,10 +57,10 @@ def runs_of(records: Iterable[JsonObject], *, messages: bool = True) -> Iterator
     for number, record in enumerate(records, 1):
         if fault := record_fault(record):
             raise InputError(f"record {number}: {fault}")
-    return _Sessions(_is_marked(records), EMPTY, messages).read(enumerate(records, 1), "record ")
+    return _Sessions(_are_marked(records), EMPTY, messages).read(enumerate(records, 1), "record ")
 
 
-def _is_marked(records: Iterable[JsonObject]) -> bool:
+def _are_marked(records: Iterable[JsonObject]) -> bool:
     return [record["kind"] for record in records].count("metadata") > 1
 
 
@@ -132,7 +132,9 @@ class _Sessions:
 
     def _metadata(self, record: JsonObject, payload: JsonObject) -> None:
         meta = field(record, "meta", dict, EMPTY)
-        header = own.read_run(own_data(record))
+        header = own.read_run(data := own_data(record))
+        if "marked" in data:  # The start of a file that was joined to others.
+            self._marked, self._root = bool(data["marked"]), Origin(self._tags, None, "")
         tags = {name: as_text(value) for name, value in field(payload, "tags", dict, EMPTY).items()}
         if session_tag := meta.get("session_tag"):
             tags["session_tag"] = as_text(session_tag)
@@ -145,9 +147,9 @@ class _Sessions:
         if header:
             self._current = self._start(record)
             header = header._replace(tags={**header.tags, **self._tags})
-            self._current.restore(header, amount(own_data(record), "steps"))
+            self._current.restore(header, amount(data, "steps"))
             if self._scores is not None:
-                self._scores += own.read_scores(own_data(record))
+                self._scores += own.read_scores(data)
 
     def _request(self, record: JsonObject, payload: JsonObject) -> None:
         request = read_request(payload, self._messages)

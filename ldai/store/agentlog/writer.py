@@ -20,6 +20,8 @@ from ldai.store.agentlog.records import OWN, OWN_VERSION, Record, line_of, new_r
 SDK = {"name": "ldai", "version": "0.1.0"}
 STDOUT = "-"
 
+_SQLITE = b"SQLite format 3\0"
+
 
 class Entry(NamedTuple):
     """A record before it has a place in a file. `own` goes in its `meta`."""
@@ -112,6 +114,14 @@ def write_records(path: FilePath, records: Iterable[Record], progress: Progress 
     return count
 
 
+def refuse_store(path: Path) -> None:
+    """A trace must not take the place of a store, whose runs would be gone for good."""
+    if path.is_file() and os.access(path, os.R_OK):
+        with path.open("rb") as file:
+            if file.read(len(_SQLITE)) == _SQLITE:
+                raise InputError(f"{path}: is a database, which this would replace. Name an .agentlog file.")
+
+
 @contextmanager
 def _replacing(path: FilePath) -> Iterator[BinaryIO]:
     if os.fspath(path) == STDOUT:
@@ -120,7 +130,7 @@ def _replacing(path: FilePath) -> Iterator[BinaryIO]:
         with open(path, "wb") as stream:
             yield stream
     else:
-        target = Path(path).resolve()
+        refuse_store(target := Path(path).resolve())
         target.parent.mkdir(parents=True, exist_ok=True)
         handle, draft = tempfile.mkstemp(dir=target.parent, prefix=".ldai-", suffix=".tmp")
         try:
