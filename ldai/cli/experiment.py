@@ -95,11 +95,17 @@ def running(options: Options, *outputs: str | None) -> Iterator[Options]:
         os.write(2, _STOPPING)
 
     signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {}
+    before, started = {}, False
 
     def report(state: Progress) -> None:
-        # Until a replay starts there is nothing to wait for, and a signal ends the command at once.
-        before.update({number: signal.signal(number, interrupt) for number in signals if number not in before})
+        nonlocal started
+        if not started:
+            started = True
+            # Until a replay starts there is nothing to wait for, and a signal ends the command at once.
+            before.update({number: signal.signal(number, interrupt) for number in signals})
+            if state.total and not sys.stderr.isatty():
+                # A log gets no progress, but says once what is about to be spent.
+                print(progress_text(state), file=sys.stderr)
         line.show(progress_text(state))
 
     try:

@@ -34,7 +34,10 @@ def replay(
     with_model: Annotated[str | None, typer.Option(metavar="MODEL", help="That step's model.")] = None,
     rerun_baseline: Annotated[bool, typer.Option("--rerun-baseline", help="Run both sides, in mixed order.")] = False,
     max_traces: Annotated[int | None, typer.Option(metavar="N", min=1, help="Replay a sample of this many.")] = None,
-    fail_on: Annotated[Literal["none", "reject"], typer.Option(help="Exit 1 on this verdict.")] = "none",
+    fail_on: Annotated[
+        Literal["none", "reject"] | None,
+        typer.Option(help="Exit 1 on this verdict. Default: reject, or none with --output."),
+    ] = None,
     lock_step: Annotated[
         bool, typer.Option("--lock-step", help="Send every recorded request, whatever the answers.")
     ] = False,
@@ -83,4 +86,6 @@ def replay(
             **live,
         )
     shared.print_json(done.to_json()) if as_json else print(render(done, output, paint))
-    shared.leave(done.spend, done.comparison is not None and done.comparison.verdict == fail_on)
+    # A script that writes the replays goes on to compare them, and must not end here.
+    failing = fail_on or ("none" if output else "reject")
+    shared.leave(done.spend, done.comparison is not None and done.comparison.verdict == failing)

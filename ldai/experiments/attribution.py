@@ -12,9 +12,11 @@ from ldai.experiments.replayer import Replayer
 from ldai.experiments.sampling import Sampler, StoppedError
 from ldai.experiments.search import MAX_SAMPLES, MAX_TOGETHER, Confirmed, Effect, Reproduced, Reverted, search
 from ldai.experiments.setup import Setup
+from ldai.experiments.watching import CUT_OFF, RULES
 
 # Above this share, inputs picked at random regress often enough, and their effect speaks for all the traffic.
 _COMMON = 0.4
+_ENOUGH = 20
 _ENDINGS = {
     "not_reproduced": f"{MAX_SAMPLES} replays of each config did not reproduce a regression, so no cause is named.",
     "not_confirmed": "Fresh replays did not confirm {a} cause, so none is named.",
@@ -22,6 +24,7 @@ _ENDINGS = {
     "max_cost": "The search reached --max-cost before it ended.",
     "interrupted": "The search was interrupted.",
 }
+_OWN_HARMS = {CUT_OFF: "that answers are cut off at the token limit", RULES: "that the policy is broken more often"}
 _RARE = (
     "Harm to a few inputs can hide in so few replays. diagnose-pr compares more traces first, and searches on those."
 )
@@ -80,6 +83,10 @@ def attribute(
     if sampler.repeats and sampler.batches:
         notes.append(f"With few distinct inputs ({sampler.inputs}), each was repeated: effects hold for these alone.")
     if searched.ending == "not_reproduced":
+        if not sampler.repeats and sampler.inputs < _ENOUGH:
+            notes.append(
+                f"With only {sampler.inputs} distinct inputs, real harm can be missed. Record {_ENOUGH} or more."
+            )
         notes += [] if impact else [_RARE]
         notes += [] if axes.keys() & {"judge", "score"} else [_UNJUDGED]
     found = dataclasses.replace(
@@ -92,7 +99,8 @@ def attribute(
         notes=(*found.notes, *notes),
     )
     if found.causes and found.verdict != "reject":
-        reason = f"Fresh replays confirm harm on {found.causes[0].effect.axis}."
+        axis = found.causes[0].effect.axis
+        reason = f"Fresh replays confirm {_OWN_HARMS.get(axis, f'harm on {axis}')}."
         return dataclasses.replace(found, verdict="reject", reason=reason)
     return found if impact else dataclasses.replace(found, reason=found.finding)
 

@@ -54,7 +54,7 @@ class Budget:
             cost = self._prices.cost(sent.model, Usage(max(usage.input + more, 1), usage.output), sent.provider)
             if cost is None and self._limit is not None:
                 raise InputError(
-                    f'--max-cost needs the price of "{sent.model}", which is unknown. Give it with --pricing.'
+                    f'--max-cost needs the price of "{sent.model}", which is unknown. Give it with --prices.'
                 )
             if cost is None:
                 return None

@@ -7,6 +7,7 @@ from ldai.core.documents import MAX_YAML_BYTES, read_text
 from ldai.core.errors import InputError
 from ldai.experiments.changes import Change
 from ldai.experiments.config_files import text_at
+from ldai.experiments.configs import file_lines
 from ldai.experiments.options import FilePath
 
 _PROMPT_FILES = (".md", ".txt", ".prompt", ".mustache", ".j2", ".jinja")
@@ -22,7 +23,7 @@ class PromptFiles:
                 # A pull request also lists the files that it adds and deletes.
                 with contextlib.suppress(InputError):
                     text = text_at(git_ref, name) if removed and git_ref else read_text(name, MAX_YAML_BYTES)
-                    for number, line in enumerate(text.split("\n"), 1):
+                    for number, line in enumerate(file_lines(text), 1):
                         self._places.setdefault((removed, line.strip()), []).append((name, number))
 
     def place(self, change: Change) -> Change:

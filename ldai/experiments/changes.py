@@ -17,7 +17,7 @@ _WITH_THE_MODEL = ("model", "provider", "region")
 class Change(NamedTuple):
     """One difference, with its values redacted. `id` is the path, numbered where a path has several changes.
 
-    `file` and `line` are in the candidate, or in the baseline for what was removed. A stored variation has neither.
+    `file` and `line` are in the candidate, or in the baseline for what was removed. A config in no file has neither.
     """
 
     id: str

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import json
 import os
 import subprocess
 from collections.abc import Iterator, Mapping
@@ -67,6 +68,19 @@ def read_config(source: ConfigSource, flags: FilePath | None = None, git_ref: st
     return dataclasses.replace(config, label=f"{config.label} at {git_ref}") if git_ref else config
 
 
+def in_flags_file(config: Config, flags: FilePath | None) -> Config:
+    """A stored variation with its places in the flags file, if there is one and it still says the same."""
+    try:
+        written = _from_flags(read_document(_flags("reading").find_flags(flags)), f"{config.config_key}/{config.key}")
+    except InputError:
+        return config
+    # A shadow is stored without the tools and settings that it lost on the way.
+    same_settings = all(written.settings.get(path) == value for path, value in config.settings.items())
+    if not same_settings or written.prompt != config.prompt:
+        return config
+    return dataclasses.replace(config, document=written.document, places=written.places)
+
+
 def text_at(git_ref: str, path: FilePath) -> str:
     """A file's text as of a commit."""
     folder, name = os.path.split(os.path.abspath(path))
@@ -76,7 +90,7 @@ def text_at(git_ref: str, path: FilePath) -> str:
     if shown.returncode:
         said = shown.stderr.decode(errors="replace").strip()
         raise InputError(f"{path}: git cannot show it at {git_ref} ({said}). In CI, fetch that commit first.")
-    return shown.stdout.decode("utf-8-sig", "replace")
+    return shown.stdout.decode(json.detect_encoding(shown.stdout), "replace")
 
 
 def _flags(module: str) -> Any:

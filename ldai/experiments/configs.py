@@ -1,5 +1,6 @@
 """One side of an experiment: its settings by path and its prompt, whichever kind of file they came from."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -58,7 +59,7 @@ class Config:
 
     @cached_property
     def written_lines(self) -> list[str]:
-        return self.document.text.split("\n") if self.document else []
+        return file_lines(self.document.text) if self.document else []
 
     def over(self, recorded: JsonObject) -> dict[str, Json]:
         """These settings, with the recorded ones of the sections that this config leaves alone."""
@@ -66,6 +67,11 @@ class Config:
         if self.settings.get("model", recorded.get("model")) != recorded.get("model"):
             kept = {path: value for path, value in kept.items() if path not in ("provider", "region")}
         return kept | dict(self.settings)
+
+
+def file_lines(text: str) -> list[str]:
+    """Lines as YAML and editors count them. `splitlines` would also break at a form feed or U+2028."""
+    return re.split(r"\r\n?|\n", text)
 
 
 def section_of(path: str) -> str:

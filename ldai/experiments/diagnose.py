@@ -14,7 +14,7 @@ from ldai.core.stripping import strip
 from ldai.core.values import canonical
 from ldai.experiments.changed_files import PromptFiles
 from ldai.experiments.changes import Difference
-from ldai.experiments.config_files import ConfigSource, read_config
+from ldai.experiments.config_files import ConfigSource, in_flags_file, read_config
 from ldai.experiments.configs import SYSTEM_ROLES, Config, Turn, config_of, section_of, settings_of
 from ldai.experiments.diagnosis import Diagnosis
 from ldai.experiments.impact import compare_recordings, impact_of
@@ -95,7 +95,8 @@ def diagnose_shadow(shadow_id: str, config_key: str | None = None, **options: Un
                 setup.policy = own._replace(rules=(*learned.rules, *own.rules)) if own else learned
         pairs = [(old, new) for pair in comparison.ranked if (old := pair.baseline.run) and (new := pair.candidate.run)]
         recorded = sorted((with_values_of(new, old) for old, new in pairs), key=lambda run: run.id)
-        difference, impact = _shadow_difference(pairs, shadow_id), impact_of(comparison, recorded, setup.policy)
+        difference = _shadow_difference(pairs, shadow_id, options.get("flags"))
+        impact = impact_of(comparison, recorded, setup.policy)
         try:
             return investigate(setup, difference, recorded, impact)
         except NoAnswerError as error:
@@ -116,12 +117,14 @@ def _shadow_comparison(store: Any, shadow_id: str, config_key: str | None, setup
     return next((found for found in comparisons if found.verdict == "reject"), comparisons[0])
 
 
-def _shadow_difference(pairs: Sequence[tuple[Run, Run]], shadow_id: str) -> Difference:
+def _shadow_difference(pairs: Sequence[tuple[Run, Run]], shadow_id: str, flags: FilePath | None) -> Difference:
     for primary, shadow in pairs:
         if primary.variation and shadow.variation:
             # The shadow lost its tools on the way, which is no change of the user's.
             served = strip(primary.variation, shadow.shadow.tools if shadow.shadow else "stripped")
-            return Difference(config_of(served), config_of(shadow.variation))
+            return Difference(
+                in_flags_file(config_of(served), flags), in_flags_file(config_of(shadow.variation), flags)
+            )
     raise InputError(f'No finished run of the shadow "{shadow_id}" holds its variation, so there is nothing to split.')
 
 

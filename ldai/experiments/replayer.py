@@ -1,5 +1,6 @@
 """Makes replays on one back end: concurrently, within a budget, and never twice."""
 
+import contextlib
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ from ldai.experiments.rendering import Renderer
 from ldai.experiments.rerun import Order, Walk, rerun
 from ldai.experiments.setup import Setup
 from ldai.experiments.spend import Spend, Stopped
+from ldai.providers.handler import Handler
 
 MAX_CONCURRENCY = 256
 _FAILURES_TO_GIVE_UP = 20
@@ -72,6 +74,7 @@ class Replayer:
         self._journal = Journal(Path(folder, f"{name}.jsonl")) if folder else None
         self._resumed = self._retried = self._answered = self._unanswered = 0
         self._last_error = ""
+        self._providers: set[str] = set()
         self.stopped: Stopped | None = None
 
     def __enter__(self) -> Self:
@@ -99,6 +102,8 @@ class Replayer:
             )
         elif self._journal and self._retries_failures and self._unanswered:
             notes.append(f"{self._unanswered:,} of the replays failed. The same command tries only those again.")
+        if self._journal and self.stopped:
+            notes.append("The finished replays are kept. The same command goes on from here.")
         return notes
 
     def needs_stand_ins(self, order: Order) -> bool:
@@ -185,10 +190,20 @@ class Replayer:
     def _estimate(self, order: Order) -> float | None:
         asked = order.config, order.recorded, order.recorded.model_steps[0].request
         variation = self._renderer.variation(*asked)
-        if not self._router.find(variation.provider):
-            cause = f'nothing serves the provider "{variation.provider}". Give --handler module:function or --base-url'
-            raise NoAnswerError(f"{order.config.label}: {cause}.")
+        if variation.provider not in self._providers:
+            self._connect(variation.provider, order.config)
         return self._budget.estimate(order.recorded, variation.request(self._renderer.messages(*asked)))
+
+    def _connect(self, provider: str, config: Config) -> None:
+        if not (route := self._router.find(provider)):
+            cause = f'nothing serves the provider "{provider}". Give --handler module:function or --base-url'
+            raise NoAnswerError(f"{config.label}: {cause}.")
+        self._providers.add(provider)
+        if isinstance(route.blocking, Handler):
+            # Loading an SDK takes up to a second, which would count as the first replays' latency. What fails here
+            # fails again in those replays, which report it.
+            with contextlib.suppress(Exception):
+                route.blocking.prepare()
 
     def _key(self, order: Order) -> str:
         asked = [step.request[:4] for step in order.recorded.model_steps]

@@ -54,5 +54,4 @@ def spend_text(spend: Spend) -> str:
     cost = "cost unknown" if spend.cost is None else f"about {figures.money(spend.cost)}"
     resumed = f"; {figures.counted(spend.resumed, 'replay')} kept from an earlier try" if spend.resumed else ""
     stopped = {None: "", "max_cost": " Stopped at --max-cost.", "interrupted": " Interrupted."}[spend.stopped]
-    again = " The same command goes on from here." if spend.stopped else ""
-    return f"{figures.counted(spend.model_calls, 'model call')}, {cost}{resumed}.{stopped}{again}"
+    return f"{figures.counted(spend.model_calls, 'model call')}, {cost}{resumed}.{stopped}"

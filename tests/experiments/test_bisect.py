@@ -202,6 +202,11 @@ def test_no_mixture_gains_from_going_second(configs):
     assert found.regression is None
 
 
+@pytest.mark.parametrize(("inputs", "said"), [(3, "each was repeated"), (12, "Record 20 or more")])
+def test_a_search_on_few_inputs_says_what_that_means(configs, inputs, said):
+    assert said in " ".join(ldai.bisect(*configs, exchanges(inputs), handler=Model()).notes)
+
+
 def test_with_no_back_end_every_change_is_a_suspect_and_nothing_is_called_tested(configs):
     found = ldai.bisect(*configs, exchanges(3))
     assert (found.causes, found.tested, found.verdict, len(found.suspects)) == ((), False, "wait", 4)

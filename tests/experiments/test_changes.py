@@ -135,6 +135,17 @@ def test_a_change_points_at_the_prompt_file_that_the_config_was_built_from(tmp_p
     assert [place for _, _, place in found[-2:]] == ["prompt.md:2", "prompt.md:3"]
 
 
+@pytest.mark.parametrize(("ending", "encoding"), [("\r\n", "utf-8-sig"), ("\r", "utf-8"), ("\r\n", "utf-16")])
+def test_line_endings_and_encodings_move_no_change(tmp_path, ending, encoding):
+    expected = [change[:5] + change[6:] for change in ldai.bisect("a.yaml", "b.yaml", exchanges(1)).changes]
+    (tmp_path / "c.yaml").write_text(BASELINE, encoding, newline=ending)
+    for command in ("init -q", "add .", "-c user.name=t -c user.email=t@example.com commit -qm base"):
+        subprocess.run(["git", "-c", "core.autocrlf=false", *command.split()], check=True)
+    (tmp_path / "c.yaml").write_text(CANDIDATE, encoding, newline=ending)
+    found = ldai.diagnose(None, "c.yaml", exchanges(1), baseline_ref="HEAD")
+    assert [change[:5] + change[6:] for change in found.changes] == expected
+
+
 def test_a_secret_in_a_change_is_redacted(tmp_path):
     new = config_file(tmp_path / "b.json", system=f"{PROMPT}\nWrite to ada@corp.com.")
     assert "ada@corp.com" not in json.dumps(ldai.diagnose("a.yaml", new, exchanges(1)).to_json())

@@ -50,12 +50,21 @@ def one_file_each(folder, refused=()):
         written(Path(folder, f"{number}.agentlog"), [exchange(f"order {number}?", REFUSAL * (number in refused))])
 
 
-def test_replay_shows_its_estimate_and_verdict_and_fails_only_if_asked(cli):
+def test_replay_shows_its_estimate_and_verdict_and_exits_1_unless_it_writes_the_replays(cli):
     ran = cli("replay", "b.json", "--baseline", "t.agentlog", *HANDLER, "-o", "out/new.agentlog")
     assert (ran.code, ran.out.split()[0]) == (0, "REJECT")
     assert "Replays: 0 of 20, estimated cost $0.07" in ran.err
     assert cli("diff", "t.agentlog", "out/new.agentlog").code == 1
-    assert cli("replay", "b.json", "--baseline", "t.agentlog", *HANDLER, "--fail-on", "reject").code == 1
+    assert ran.err.count("Replays:") == 1
+    for options, code in {"": 1, "--fail-on none": 0, "--fail-on reject -o o.agentlog": 1}.items():
+        assert cli("replay", "b.json", "--baseline", "t.agentlog", *HANDLER, *options.split()).code == code
+
+
+@pytest.mark.parametrize("keeps", ["--resume", "--no-resume"])
+def test_a_stopped_replay_offers_to_go_on_only_if_its_progress_is_kept(cli, keeps):
+    ran = cli("replay", "b.json", "--baseline", "t.agentlog", *HANDLER, "--max-cost", 0.02, keeps)
+    assert "Stopped at --max-cost" in ran.out
+    assert ("goes on from here" in ran.out) == (keeps == "--resume")
 
 
 def test_replay_reaches_a_server_at_a_base_url_with_the_real_sdk(cli, tmp_path):
@@ -290,6 +299,41 @@ def test_the_command_that_a_report_prints_diagnoses_the_rejected_shadow(cli, rej
     report = json.loads(cli(*command, *HANDLER, "--json").out)
     assert [cause["after"] for cause in report["causes"]] == ["Be curt in {{ldctx.city}}."]
     assert (report["affected_traces"], report["revert"]["works"]) == (30, True)
+
+
+def test_the_printed_command_needs_no_edit_with_a_built_in_provider_and_points_into_the_flags_file(cli, monkeypatch):
+    flags = """\
+configs:
+  bot:
+    serve: old
+    variations:
+      old: {provider: OpenAI, model: large, instructions: Help.}
+      new:
+        provider: OpenAI
+        instructions: Help. Be brief.
+        model: tiny
+    shadows: [{variation: new, rate: 1}]
+"""
+    Path("flags.yaml").write_text(flags)
+    with SimulatedModel(delay=0) as model:
+        monkeypatch.setenv("OPENAI_BASE_URL", model.base_url)
+        monkeypatch.setenv("OPENAI_API_KEY", "none")
+        with ldai.Client(flags="flags.yaml", store="runs.db") as client:
+            for number in range(60):
+                client.config("bot", {"kind": "user", "key": f"u{number}"}).invoke(f"Where is order {number}?")
+        report = cli("report", "--db", "runs.db", "--semantic", "lexical", "--unguard", "latency")
+        _, *command = shlex.split(re.search(r"ldai bisect .*", report.out)[0])
+        ran = cli(*command)
+    assert (ran.code, "Cause\n  model changed (flags.yaml:9)" in ran.out, "it works" in ran.out) == (1, True, True)
+
+
+def test_a_flags_file_that_was_edited_since_gives_no_line(rejected_shadow):
+    def places():
+        return {change.file for change in ldai.diagnose_shadow("s1", store="runs.db", backend="none").changes}
+
+    assert places() == {"flags.json"}
+    Path("flags.json").write_text(Path("flags.json").read_text().replace("Sign off.", "Wave."))
+    assert places() == {None}
 
 
 def test_a_shadows_replays_are_rendered_with_the_values_that_it_had(rejected_shadow):

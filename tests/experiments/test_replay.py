@@ -15,6 +15,7 @@ from ldai.experiments import replayer, stand_ins
 from ldai.experiments.journal import KEPT_SECONDS
 from ldai.experiments.rerun import STUB_RESULT, Walk
 from ldai.experiments.swap import swap_step
+from ldai.providers.handler import Handler
 from ldai.store.agentlog import read_runs
 from tests.support.experiments import (
     PROMPT,
@@ -336,6 +337,21 @@ def test_a_swapped_step_is_run_alone_with_the_new_input():
         "It is shipped.",
         "About Where is B2? All is well.",
     )
+
+
+def test_the_time_that_an_sdk_takes_to_load_is_not_a_replays_latency():
+    class Lazy(Handler):
+        ready_at = None
+
+        def prepare(self):
+            self.ready_at = self.ready_at or time.time()
+
+        def _answer(self, request):
+            self.prepare()
+            return Response("Yes.")
+
+    swapped = swap_step(exchange("Hi?"), 1, handler=(handler := Lazy()))
+    assert handler.ready_at <= swapped.after.started_at
 
 
 @pytest.mark.parametrize(("number", "cause"), [(2, "is a tool call"), (0, "does not exist"), (4, "does not exist")])
