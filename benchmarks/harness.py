@@ -15,7 +15,11 @@ SHARED = ROOT.parent / "shared"
 
 PEERS = {
     "launchdarkly-ai-server": ["launchdarkly-ai-server==0.4.0", "launchdarkly-server-sdk==9.23.0"],
-    "launchdarkly-server-sdk-ai": ["launchdarkly-server-sdk-ai==1.2.0", "launchdarkly-server-sdk==9.23.0"],
+    "launchdarkly-server-sdk-ai": [
+        "launchdarkly-server-sdk-ai==1.2.0",
+        "launchdarkly-server-sdk==9.23.0",
+        "typing-extensions",  # It imports this without declaring it.
+    ],
     "shadow-diff": ["shadow-diff==3.2.5", "openai", "anthropic"],
 }
 QUIET_PEERS = {"SHADOW_TELEMETRY": "off"}
