@@ -4,6 +4,7 @@ import atexit
 import concurrent.futures.thread  # noqa: F401  (its exit hook must be older than ours, so that ours runs first)
 import contextlib
 import os
+import sys
 import threading
 import time
 import weakref
@@ -14,6 +15,11 @@ from ldai.core.log import logger
 
 DEFAULT_TIMEOUT = 10.0
 """Seconds that a shutdown may take in all."""
+
+_THREAD_PREFIX = "ldai-"
+# An import, and OpenSSL reading its certificates. Each holds locks that nothing resets after a fork.
+_LOADING = ("_find_and_load", "create_default_context")
+_LOADING_SECONDS = 30.0
 
 
 class Deadline:
@@ -103,6 +109,25 @@ def _at_exit() -> None:
         shutdown(_exit_time_left)
 
 
+def _before_fork() -> None:
+    # A first shadow may be loading its SDK. A child that is forked now would hang on its own first call.
+    deadline = Deadline(_LOADING_SECONDS)
+    while deadline.left and _is_loading_in_background():
+        time.sleep(0.01)
+
+
+def _is_loading_in_background() -> bool:
+    frames = sys._current_frames()
+    for thread in threading.enumerate():
+        if thread.name.startswith(_THREAD_PREFIX) and thread is not threading.current_thread():
+            frame = frames.get(thread.ident or 0)
+            while frame:
+                if frame.f_code.co_name in _LOADING:
+                    return True
+                frame = frame.f_back
+    return False
+
+
 def _after_fork() -> None:
     for target in list(_forkable):
         target.after_fork()
@@ -112,13 +137,13 @@ with contextlib.suppress(RuntimeError):  # The interpreter is already exiting.
     threading._register_atexit(_before_threads_end)  # type: ignore[attr-defined]
 atexit.register(_at_exit)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
 def start_thread(name: str, target: Callable[[], object]) -> bool:
     """Start a daemon thread. False means that the system, or an exiting interpreter, refused."""
     try:
-        threading.Thread(target=target, name=f"ldai-{name}", daemon=True).start()
+        threading.Thread(target=target, name=_THREAD_PREFIX + name, daemon=True).start()
     except RuntimeError:
         return False
     return True

@@ -103,6 +103,28 @@ def test_a_child_forked_while_another_thread_reads_a_flag_still_sees_new_flags(l
         until(lambda: process.tell() or process.read() == "small", timeout=15)
 
 
+def test_a_child_forked_while_a_shadow_loads_its_sdk_can_load_it_too(start, tmp_path):
+    (tmp_path / "slow_sdk.py").write_text(
+        "import __main__, time; __main__.loading.set(); time.sleep(0.5); READY = 'yes'"
+    )
+    script = f"""
+        sys.path.append({str(tmp_path)!r})
+        loading, parent = threading.Event(), os.getpid()
+
+        def lazy(request):
+            return __import__("slow_sdk").READY if request.is_shadow or os.getpid() != parent else "Hi"
+
+        client = ldai.Client(handlers={{"*": lazy}})
+        serve(), loading.wait()
+        if not os.fork():
+            signal.alarm(30)
+            say(serve().output), os._exit(0)
+        os.wait()
+    """
+    with start(script) as process:
+        assert process.read() == "yes"
+
+
 def test_forks_beside_busy_threads_inherit_no_held_lock(ld, db, start):
     script = """
         import warnings

@@ -72,10 +72,9 @@ def test_a_frozen_function_has_nothing_left_to_send_when_it_returns(ld, model, p
         for count in (1, 2):
             function.tell({"user": "u1", "question": QUESTION})
             runs = sorted([*runs, function.read()["run"]])
-            function.send_signal(signal.SIGSTOP)
-            assert stored(env["LDAI_DB"]) == {"primary completed": count, "shadow completed": count}
-            assert successes(ld) == (runs, runs)
-            function.send_signal(signal.SIGCONT)
+            with function.stopped():
+                assert stored(env["LDAI_DB"]) == {"primary completed": count, "shadow completed": count}
+                assert successes(ld) == (runs, runs)
 
 
 def rq_worker(kind):

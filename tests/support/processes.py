@@ -63,6 +63,15 @@ class Process(subprocess.Popen):
         self.send_signal(number)
         return self.wait(60)
 
+    @contextlib.contextmanager
+    def stopped(self):
+        """It gets no CPU inside this block."""
+        os.killpg(self.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.killpg(self.pid, signal.SIGCONT)
+
     def __exit__(self, *error):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.pid, signal.SIGKILL)
