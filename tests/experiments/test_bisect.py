@@ -54,12 +54,24 @@ def test_one_cause_among_32_changes_takes_under_ten_replays_a_change():
     assert statistics.mean(replays) < 32 * 10
 
 
-def test_harm_that_fresh_replays_do_not_show_again_names_nothing():
-    def sample(mixtures, start, count):
-        seen = range(start, start + count)
-        return [Sample(n, [{"errors": float(n < 60 and 3 in mixture)} for mixture in mixtures]) for n in seen]
+def failing(when):
+    """A sampler whose replay of an input fails where `when(input, mixture)` holds."""
+    return lambda mixtures, start, count: [
+        Sample(n, [{"errors": float(when(n, mixture))} for mixture in mixtures]) for n in range(start, start + count)
+    ]
 
-    assert list(search(8, sample, AXES))[-1] == ("not_confirmed",)
+
+@pytest.mark.parametrize("by_chance", [(), (61, 81)])
+def test_harm_that_fresh_replays_do_not_show_again_names_nothing(by_chance):
+    sample = failing(lambda n, mixture: 3 in mixture and (n < 60 or n in by_chance))
+    assert list(search(8, sample, AXES))[1:] == [("not_confirmed",)]
+
+
+def test_a_revert_that_leaves_harm_is_not_called_working():
+    sample = failing(lambda n, mixture: 0 in mixture or (mixture >= {1, 2, 3, 4, 5, 6} and n % 5 < 2))
+    *_, reverted, ending = search(8, sample, AXES)
+    assert (reverted.changes, reverted.works, ending) == ({0}, False, ("spread",))
+    assert reverted.left.estimate == pytest.approx(0.4)
 
 
 @pytest.mark.parametrize("causes", [0, 1, 2])

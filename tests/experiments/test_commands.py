@@ -247,6 +247,15 @@ def test_verify_fix_passes_only_if_the_affected_recover_and_the_rest_hold(cli, r
     assert named in ran.out
 
 
+def test_verify_fix_fails_a_fix_that_breaks_a_rule_whatever_the_thresholds(cli):
+    for folder, refusals in {"old": (), "new": (1, 2), "fixed": (5,)}.items():
+        one_file_each(folder, refusals)
+    config_file(Path("p.json"), rules=[{"id": "helps", "kind": "forbidden_text", "params": {"text": REFUSAL}}])
+    cli("diagnose-pr", *SIDES, "--traces", "old", "--candidate-traces", "new", "--out", "r.json")
+    args = ("verify-fix", "--report", "r.json", "--traces", "old", "--fixed-traces", "fixed", "--safe-ceiling", 1)
+    assert (cli(*args).code, cli(*args, "--policy", "p.json").code) == (0, 1)
+
+
 def test_text_from_a_model_a_user_or_a_config_adds_no_markup_or_mention_to_the_comment():
     hostile = "curt @octocat ``` ~~~~ </details> <img src=x> [a](http://x.test) **b**\n````\n# Big @team/all\n<script>"
     new = config_file(Path("@octocat <b>`x`.json"), params={hostile: 1}, system=f"{PROMPT}\n{hostile} {{{{x}}}}")
