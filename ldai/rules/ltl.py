@@ -6,7 +6,8 @@ integer operations, whatever the trace's length.
 
 import importlib
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from ldai.rules import fields
@@ -85,7 +86,8 @@ class Falsity(NamedTuple):
 def falsity(formula: Formula, stretch: Stretch) -> Falsity | None:
     """None if the formula is true at the first turn. Where there are no turns, a false one gives position 0.
 
-    `G p` is breached wherever p is false. Another temporal formula is false up to the turn that decides it.
+    `G p` is breached wherever p is false, and `p U q` where first neither holds. Any other temporal formula is false
+    up to the turn that decides it.
     """
     # Calls with no response at all still make one state, so that `G !tool_call:x` sees them.
     length = len(stretch.turns) or int(bool(stretch.calls))
@@ -93,17 +95,20 @@ def falsity(formula: Formula, stretch: Stretch) -> Falsity | None:
     def false_at(truth: int) -> list[int]:
         return [position for position, bit in enumerate(f"{truth:0{length or 1}b}") if bit == "0"]
 
-    if (truth := _truth(formula.program, stretch, length)) >> max(length - 1, 0):
+    [truth] = _truths(formula.program, stretch, length)
+    if truth >> max(length - 1, 0):
         return None
-    positions = false_at(truth)
-    if formula.program[-1][0] == "always":
-        return Falsity(positions, false_at(_truth(formula.program[:-1], stretch, length)))
+    positions, outermost = false_at(truth), formula.program[-1][0]
+    if outermost in ("always", "until", "weak_until"):
+        unmet = false_at(reduce(or_, _truths(formula.program[:-1], stretch, length)))
+        return Falsity(positions, unmet if outermost == "always" else unmet[:1] or positions[-1:])
     if not any(name in _FAR_SIGHTED for name, _ in formula.program):
         return Falsity(positions, [0])
     return Falsity(positions, [(length or 1) - truth.bit_length() - 1])
 
 
-def _truth(program: Sequence[tuple[str, str]], stretch: Stretch, length: int) -> int:
+def _truths(program: Sequence[tuple[str, str]], stretch: Stretch, length: int) -> list[int]:
+    """What the program leaves on the stack: a formula's truth, or without its last operator those of its operands."""
     # The empty trace has one bit too, and there the temporal operators are constants.
     every = (1 << (length or 1)) - 1
     stack: list[int] = []
@@ -133,7 +138,7 @@ def _truth(program: Sequence[tuple[str, str]], stretch: Stretch, length: int) ->
             else:
                 truth = _until(right ^ every, (left | right) ^ every, length) ^ every
         stack.append(truth)
-    return stack[0]
+    return stack
 
 
 def _until(left: int, right: int, length: int) -> int:

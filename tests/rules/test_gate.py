@@ -61,6 +61,8 @@ def test_each_file_of_a_folder_is_its_own_trace(tmp_path):
         ("G (tool_call:a -> X tool_call:a)", [1]),
         ("G !tool_call:b & G true", [3]),
         ("!tool_call:wipe U tool_call:b", [2]),
+        ("!tool_call:wipe W tool_call:never", [2]),
+        ("true U tool_call:never", [5]),
         ("F tool_call:never", [5]),
         ("tool_call:b", [0]),
     ],

@@ -36,9 +36,10 @@ def holds(formula, texts):
 @settings(max_examples=200)
 @given(FORMULAS, st.lists(st.sampled_from(["", "a", "b", "ab"]), max_size=4))
 def test_formulas_have_their_textbook_meaning(formula, texts):
-    assert gate([agent_run(answer=text) for text in texts], ltl_formulas=[written(formula)]).passed == holds(
-        formula, texts
-    )
+    runs, rule = [agent_run(answer=text) for text in texts], {"kind": "ltl_formula", "formula": written(formula)}
+    result = gate(runs, [rule], [written(formula)])
+    assert result.ltl_results[0].passed == holds(formula, texts)
+    assert result.ltl_results[0].passed == all(found.is_echo for found in result.violations)
 
 
 @given(
