@@ -21,6 +21,9 @@ class Handler:
     def call_async(self, request: Request) -> Awaitable[Response] | AsyncIterator[str | Response]:
         return self._stream_async(request) if request.stream else self._answer_async(request)
 
+    def prepare(self) -> None:
+        """Load what the first background call would have to, so that its latency is the model's alone."""
+
     def close(self) -> None:
         """Let the connections go. Calls under way finish, and a later call connects again."""
 

@@ -1,6 +1,7 @@
 """The handler for every other provider, such as Bedrock, through pydantic-ai."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from queue import SimpleQueue
@@ -26,6 +27,10 @@ PROVIDERS = {
 _LOOPS = Clients()
 
 
+def _load_calls() -> ModuleType:
+    return load_extra("ldai.providers.pydantic_ai_calls", "pydantic-ai")
+
+
 def _start_loop(_background: bool) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     if not start_thread("pydantic-ai", loop.run_forever):
@@ -42,6 +47,11 @@ class PydanticAIHandler(Handler):
     def __init__(self, model: Any) -> None:
         self._model = model
         self._models = Clients()
+
+    def prepare(self) -> None:
+        calls = _load_calls()
+        if isinstance(self._model, str):
+            calls.providers.infer_provider_class(self._model)
 
     def close(self) -> None:
         self._models.forget()
@@ -65,14 +75,16 @@ class PydanticAIHandler(Handler):
             call.cancel()
 
     def _start(self, request: Request, on_text: Callable[[str], None] | None) -> Future[Response]:
-        calls = load_extra("ldai.providers.pydantic_ai_calls", "pydantic-ai")
+        calls = _load_calls()
         # One Model has one async client, which must stay on one loop.
         background = is_background(request) and (isinstance(self._model, str) or callable(self._model))
-        models = self._models.get(background, lambda _: {})
-        key = (request.model, request.region)
-        model = models.get(key) or models.setdefault(key, self._build(calls, request))
+        models, building = self._models.get(background, lambda _: ({}, threading.Lock()))
+        if (key := (request.model, request.region)) not in models:
+            with building:
+                if key not in models:
+                    models[key] = self._build(calls, request)
         loop = _LOOPS.get(background, _start_loop)
-        return asyncio.run_coroutine_threadsafe(calls.call(model, request, on_text), loop)
+        return asyncio.run_coroutine_threadsafe(calls.call(models[key], request, on_text), loop)
 
     def _build(self, calls: ModuleType, request: Request) -> Any:
         if isinstance(self._model, str):

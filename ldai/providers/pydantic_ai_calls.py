@@ -1,10 +1,13 @@
 """Makes one call through pydantic-ai, in its types."""
 
 import asyncio
+import math
 import re
 from collections.abc import Callable
 from typing import Any, cast
 
+import anyio.to_thread
+import sniffio
 from pydantic_ai import direct, messages, models, providers
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
@@ -38,6 +41,10 @@ def model_for(provider: str, request: Request) -> models.Model:
 
 
 async def call(model: models.Model, request: Request, on_text: Callable[[str], None] | None) -> Response:
+    # The context is a copy of the caller's, which may say that trio is running.
+    sniffio.current_async_library_cvar.set(None)
+    # Bedrock's calls wait on threads, of which anyio would give this loop 40.
+    anyio.to_thread.current_default_thread_limiter().total_tokens = math.inf
     history = _history(request.messages)
     settings = _settings(model, request)
     options: dict[str, Any] = {"model_settings": settings, "model_request_parameters": _wanted(request)}

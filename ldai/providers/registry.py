@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
 
 from ldai.providers.anthropic import AnthropicHandler
 from ldai.providers.handler import Handler
@@ -16,6 +15,7 @@ _BUILT_IN: dict[str, Callable[[], Handler]] = {
     "azure": AzureHandler,
     "anthropic": AnthropicHandler,
     **{provider.name: partial(CompatibleHandler, provider) for provider in COMPATIBLE},
+    **{name: partial(PydanticAIHandler, provider) for name, provider in PROVIDERS.items()},
 }
 _ALIASES = {"azureopenai": "azure", "google": "gemini", "googlegemini": "gemini", "mistralai": "mistral"}
 
@@ -47,6 +47,4 @@ class Builtins:
             return AnthropicHandler(base_url=self._base_url, api_key=os.environ.get("ANTHROPIC_API_KEY"))
         if self._base_url:
             return OpenAIHandler(base_url=self._base_url, api_key=os.environ.get("OPENAI_API_KEY"))
-        if name in _BUILT_IN:
-            return _BUILT_IN[name]()
-        return PydanticAIHandler(PROVIDERS[name]) if name in PROVIDERS and find_spec("pydantic_ai") else None
+        return _BUILT_IN[name]() if name in _BUILT_IN else None

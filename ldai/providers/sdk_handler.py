@@ -55,6 +55,9 @@ class SdkHandler(Handler):
         self._pid = os.getpid()
         self._clients = Clients()
 
+    def prepare(self) -> None:
+        self._clients.get(True, self._build)
+
     def close(self) -> None:
         self._clients.forget()
 

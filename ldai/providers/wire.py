@@ -9,12 +9,8 @@ from ldai.core.messages import Request, Response
 from ldai.core.values import Json, from_json, thaw
 from ldai.providers import parameters
 from ldai.providers.apis import CHAT, MESSAGES, RESPONSES, Api, api_named
-from ldai.providers.recorded import read_messages, read_request
+from ldai.providers.recorded import read_request
 from ldai.providers.reply import WRONG_SHAPE, Reply, ReportedError
-
-__all__ = ["Exchange", "arguments", "as_response", "is_model_call", "read_exchange", "read_messages"]
-
-_PATHS = (CHAT.path, RESPONSES.path, MESSAGES.path)
 
 
 class Exchange(NamedTuple):
@@ -23,10 +19,6 @@ class Exchange(NamedTuple):
     request: Request
     response: Response | None
     error: str | None
-
-
-def is_model_call(url_path: str) -> bool:
-    return url_path.endswith(_PATHS)
 
 
 def read_exchange(url_path: str, request_body: bytes, status: int, content_type: str, body: bytes) -> Exchange:

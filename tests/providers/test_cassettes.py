@@ -71,7 +71,6 @@ def load(shared, name, route):
     tape = json.loads((shared / "data/provider_cassettes" / f"{name}.json").read_bytes())
     answer_with(route, tape["body"], tape["status"], tape["content_type"])
     request = json.dumps(tape["request"]).encode()
-    assert wire.is_model_call(tape["url_path"])
     return wire.read_exchange(tape["url_path"], request, tape["status"], tape["content_type"], tape["body"].encode())
 
 

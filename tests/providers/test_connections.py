@@ -169,6 +169,15 @@ def test_a_served_call_does_not_wait_for_a_shadows_client(route):
     shadow.join()
 
 
+def test_preparing_builds_the_client_of_background_calls_and_sends_nothing(route):
+    built = []
+    handler = OpenAIHandler(client=lambda: built.append(openai.OpenAI()) or built[-1])
+    handler.prepare()
+    assert (len(built), route.call_count) == (1, 0)
+    handler(ask(is_shadow=True))
+    assert len(built) == 1
+
+
 def test_a_burst_of_first_calls_builds_one_client(route):
     built = []
 
@@ -210,15 +219,19 @@ def test_a_forked_child_opens_its_own_connection(model):
     assert len(model.connections) == 2
 
 
-def test_no_sdk_is_imported_until_a_provider_is_called():
+def test_no_sdk_is_imported_until_a_provider_is_called_and_a_missing_one_names_its_extra():
     script = """
-import sys
+import sys, ldai
 from ldai.providers import registry, wire
 assert all(map(registry.Builtins().get, ["openai", "anthropic", "groq", "Bedrock:Anthropic"]))
 assert not {"openai", "anthropic", "pydantic_ai", "httpx2"} & sys.modules.keys()
-sys.modules["openai"] = None
-registry.Builtins().get("groq")(wire.Request("m"))
+sys.modules.update(openai=None, anthropic=None, pydantic_ai=None)
+for name in ("groq", "anthropic", "bedrock"):
+    try:
+        registry.Builtins().get(name)(ldai.Request("m"))
+    except ldai.MissingExtraError as error:
+        print(str(error).rpartition("run: ")[2])
 """
     settings = {"GROQ_API_KEY": "k", "GROQ_BASE_URL": MOCKED}
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=settings)
-    assert 'MissingExtraError: This needs the "openai" extra' in ran.stderr
+    assert ran.stdout.splitlines() == [f'pip install ".[{name}]"' for name in ("openai", "anthropic", "pydantic-ai")]

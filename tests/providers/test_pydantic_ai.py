@@ -1,14 +1,19 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import anyio
 import pytest
 from pydantic_ai import messages
 from pydantic_ai.models.function import FunctionModel
 
 from examples.demo.simulated_model import SimulatedModel
-from ldai.core.errors import InputError
+from ldai.core.errors import InputError, ProviderError
 from ldai.core.messages import Message, Tool, Usage
 from ldai.providers.openai import OpenAIHandler
 from ldai.providers.pydantic_ai import PydanticAIHandler
 from ldai.providers.registry import Builtins
+from tests.support.bedrock import point_at
 from tests.support.providers import answer_with, ask, call, sent
 from tests.support.scripted_server import ScriptedServer
 
@@ -61,12 +66,36 @@ def test_a_shadow_is_not_retried_and_gets_no_settings_that_could_act(route):
     assert ("user" in sent(route), sent(route)["temperature"]) == (False, 0)
 
 
+def test_an_answer_that_ends_in_an_error_is_raised():
+    broken = messages.ModelResponse([messages.TextPart("Hel")], finish_reason="error")
+    with pytest.raises(ProviderError, match="ended its answer"):
+        PydanticAIHandler(FunctionModel(lambda *_: broken))(ask())
+
+
 def test_a_background_call_ends_at_its_timeout():
     async def never(*_) -> messages.ModelResponse:
         await anyio.sleep_forever()
 
     with pytest.raises(TimeoutError):
         PydanticAIHandler(FunctionModel(never))(ask(timeout=0.01))
+
+
+def test_a_burst_builds_one_model_and_is_not_held_to_anyios_limit_of_threads():
+    together, built = threading.Barrier(45, timeout=60), []
+
+    def build(name):
+        built.append(name)
+        time.sleep(0.05)  # Lets the other callers arrive.
+        return FunctionModel(answer)
+
+    def answer(*_):
+        together.wait()
+        return messages.ModelResponse([messages.TextPart("Hi")])
+
+    with ThreadPoolExecutor(45) as callers:
+        answers = callers.map(PydanticAIHandler(build), [ask()] * 45)
+        assert {response.text for response in answers} == {"Hi"}
+    assert built == ["m"]
 
 
 def test_a_flag_can_name_model_providers_only():
@@ -76,13 +105,8 @@ def test_a_flag_can_name_model_providers_only():
 
 @pytest.fixture
 def bedrock(monkeypatch):
-    pytest.importorskip("boto3")
     with ScriptedServer() as server:
-        for name in ("AWS_PROFILE", "AWS_BEARER_TOKEN_BEDROCK", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"):
-            monkeypatch.delenv(name, raising=False)
-        settings = {"ENDPOINT_URL": server.url, "ACCESS_KEY_ID": "id", "SECRET_ACCESS_KEY": "secret"}
-        for name, value in {**settings, "EC2_METADATA_DISABLED": "true", "MAX_ATTEMPTS": "2"}.items():
-            monkeypatch.setenv(f"AWS_{name}", value)
+        point_at(server, monkeypatch)
         yield server
 
 

@@ -11,6 +11,7 @@ from ldai.core.errors import InputError, ProviderError
 from ldai.core.messages import Message, ToolCall, Usage
 from ldai.providers import wire
 from ldai.providers.chat import ChatReply
+from ldai.providers.recorded import read_messages
 from tests.support.providers import CHAT, MESSAGES, RESPONSES, answer_with, ask, call, delta, events
 
 APIS = [("openai", {}), ("openai", {"api": "responses"}), ("anthropic", {})]
@@ -89,6 +90,11 @@ def test_a_failed_response_is_an_error():
     assert "queued" in read({"status": "queued", "output": []}, PATHS[1]).error
 
 
+def test_a_chat_stream_that_finishes_with_an_error_is_no_answer():
+    _, response, error = read(events(delta("Hel"), delta(finish="error"), "[DONE]"))
+    assert (response.text, response.stop_reason, error) == ("Hel", "error", "The provider reported an error.")
+
+
 def test_usage_comes_from_a_last_chunk_without_choices_or_is_unknown():
     usage = {"choices": [], "usage": {"prompt_tokens": 3, "completion_tokens": 2}}
     assert read(events(delta("a", "stop"), usage, "[DONE]")).response.usage == Usage(3, 2)
@@ -149,9 +155,9 @@ def test_each_providers_turns_read_as_the_same_messages():
         {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "2"}]},
     ]
     expected = (Message("assistant", "", (ToolCall("f", {"x": 1}, "c"),)), Message("tool", "2", (), "c", "f"))
-    assert [wire.read_messages(turns) for turns in (chat, items, blocks)] == [expected] * 3
+    assert [read_messages(turns) for turns in (chat, items, blocks)] == [expected] * 3
     with pytest.raises(InputError, match="role"):
-        wire.read_messages(["Hello"])
+        read_messages(["Hello"])
 
 
 @given(st.lists(st.text(min_size=1), max_size=5), st.integers(1, 40), st.sampled_from(["\n", "\r\n"]))

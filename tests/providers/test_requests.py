@@ -53,6 +53,27 @@ def test_an_image_is_written_in_each_apis_form_and_other_parts_pass(given, api):
     assert (body.get("messages") or body["input"])[0]["content"] == [IMAGES[api], unknown]
 
 
+PDF = {"filename": "document.pdf", "file_data": "data:application/pdf;base64,QQ=="}
+FILES = {
+    "anthropic": {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "QQ=="}},
+    "chat": {"type": "file", "file": PDF},
+    "responses": {"type": "input_file", **PDF},
+}
+
+
+@pytest.mark.parametrize("given", FILES)
+@pytest.mark.parametrize("api", FILES)
+def test_a_file_and_its_text_are_written_in_each_apis_form(given, api):
+    texts = {name: {"type": "input_text" if name == "responses" else "text", "text": "Read it."} for name in FILES}
+    body = wire.arguments(ask(freeze([FILES[given], texts[given]])), api)
+    assert (body.get("messages") or body["input"])[0]["content"] == [FILES[api], texts[api]]
+
+
+def test_openais_settings_for_tools_are_translated_for_anthropic():
+    request = ask(parameters={"toolChoice": "required", "parallelToolCalls": False}, tools=TOOLS)
+    assert wire.arguments(request, "anthropic")["tool_choice"] == {"type": "any", "disable_parallel_tool_use": True}
+
+
 def test_an_output_schema_is_strict_only_where_openai_takes_that(route, builtin):
     closed = {**SCHEMA, "additionalProperties": False}
     for schema, strict in ((SCHEMA, False), (closed, True), ({**closed, "required": []}, False)):
@@ -111,6 +132,14 @@ def test_thought_signatures_go_back_in_chat(route, builtin):
     next_step(builtin("gemini"), ask(tools=TOOLS, stream=True))
     said = {"role": "assistant", "content": None, "reasoning_content": "Hm", "tool_calls": [signed]}
     assert sent(route)["messages"][1:] == [said, {"role": "tool", "content": "2", "tool_call_id": "c"}]
+
+
+def test_a_thought_that_openrouter_streams_in_pieces_goes_back_whole(route, builtin):
+    thought = {"type": "reasoning.text", "index": 0}
+    pieces = [delta(reasoning_details=[thought | piece]) for piece in ({"text": "H"}, {"text": "m", "signature": "s"})]
+    answer_with(route, events(*pieces, delta(tool_calls=[{"id": "c", "function": {"name": "f"}}]), "[DONE]"))
+    next_step(builtin("openrouter"), ask(tools=TOOLS, stream=True))
+    assert sent(route)["messages"][1]["reasoning_details"] == [thought | {"text": "Hm", "signature": "s"}]
 
 
 def test_a_stored_prompt_gives_a_shadow_no_tools(route, builtin):

@@ -3,19 +3,28 @@
 import json
 import subprocess
 import sys
+import threading
+from urllib.parse import urlsplit
 
 import anyio
 import pytest
 
 import ldai
+from ldai.store.database import Store
+from tests.support import bedrock
 from tests.support.providers import CHAT, MESSAGES, RESPONSES, delta, events
 from tests.support.scripted_server import ScriptedServer
 
 USER = {"kind": "user", "key": "u1"}
+COMPATIBLE = ("gemini", "groq", "mistral", "deepseek", "openrouter", "ollama")
 APIS = {
     "chat": {"provider": "OpenAI"},
     "responses": {"provider": "OpenAI", "parameters": {"api": "responses"}},
     "anthropic": {"provider": "Anthropic"},
+    "azure": {"provider": "Azure"},
+    "azure-responses": {"provider": "Azure", "parameters": {"api": "responses"}},
+    **{name: {"provider": name} for name in COMPATIBLE},
+    "bedrock": {"provider": "Bedrock"},
 }
 STREAMS = {
     "completions": events(delta("Hi", "stop"), "[DONE]"),
@@ -29,17 +38,24 @@ STREAMS = {
 
 
 def hello(connection):
-    stream = STREAMS[connection.path.rpartition("/")[2]]
-    connection.reply(stream if connection.body.get("stream") else {**CHAT, **RESPONSES, **MESSAGES})
+    ending = urlsplit(connection.path).path.rpartition("/")[2]
+    if ending.startswith("converse"):
+        return bedrock.hello(connection)
+    return connection.reply(STREAMS[ending] if connection.body.get("stream") else {**CHAT, **RESPONSES, **MESSAGES})
 
 
 @pytest.fixture
 def server(monkeypatch):
+    def bodies(model):
+        return [body for path, _, body in server.requests if body.get("model") == model or f"/{model}/" in path]
+
     with ScriptedServer(hello) as server:
-        for provider in ("OPENAI", "ANTHROPIC"):
+        for provider in map(str.upper, ("openai", "anthropic", "azure_openai", *COMPATIBLE)):
             monkeypatch.setenv(f"{provider}_BASE_URL", server.url)
             monkeypatch.setenv(f"{provider}_API_KEY", f"key-of-{provider}")
-        server.bodies = lambda model: [body for _, _, body in server.requests if body["model"] == model]
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.url)
+        bedrock.point_at(server, monkeypatch)
+        server.bodies = bodies
         yield server
 
 
@@ -62,21 +78,23 @@ def fates(client):
     return {fate: count for fate, count in client.stats().shadows.items() if count}
 
 
+@pytest.mark.parametrize("way", ["sync", "asyncio", "trio"])
 @pytest.mark.parametrize("api", APIS)
-def test_every_entry_point_gives_one_completed_shadow_on_every_api(server, flags, api):
+def test_invoke_and_stream_each_give_one_completed_shadow_on_every_api(server, flags, api, way):
     async def on_loop():
         async with ldai.AsyncClient(flags=flags(api, api)) as client:
             config = client.config("bot", USER)
-            results = [await config.invoke("Q"), [event async for event in config.stream("Q")][-1].result]
-        return results, client
+            return client, await config.invoke("Q"), [event async for event in config.stream("Q")]
 
-    with ldai.Client(flags=flags(api, api)) as client:
-        config = client.config("bot", USER)
-        results = [config.invoke("Q"), list(config.stream("Q"))[-1].result]
-    more, async_client = anyio.run(on_loop)
-    assert [result.output for result in results + more] == ["Hi"] * 4
-    assert fates(client) == fates(async_client) == {"completed": 2}
-    assert len(server.bodies("small")) == 4
+    def plainly():
+        with ldai.Client(flags=flags(api, api)) as client:
+            config = client.config("bot", USER)
+            return client, config.invoke("Q"), list(config.stream("Q"))
+
+    client, result, (chunk, done) = plainly() if way == "sync" else anyio.run(on_loop, backend=way)
+    assert result.output == chunk.text == done.result.output == "Hi"
+    assert fates(client) == {"completed": 2}
+    assert len(server.bodies("large")) == len(server.bodies("small")) == 2
 
 
 def test_a_shadow_changes_nothing_in_the_served_request_and_its_settings_reach_no_provider(server, flags):
@@ -117,11 +135,39 @@ def test_a_shadows_faulty_provider_gives_a_fate_and_never_touches_the_served_cal
     assert len(server.bodies("small")) <= 1
 
 
-def test_a_script_that_just_ends_finishes_a_shadow_whose_sdk_is_still_loading(server, flags):
-    script = """
+BARE_SCRIPT = """
 import asyncio, sys, ldai
-client = ldai.AsyncClient(flags=sys.argv[1])
-print(asyncio.run(client.config("bot", {"kind": "user", "key": "u1"}).invoke("Q")).output)
+from ldai.background import lifecycle
+
+lifecycle.DEFAULT_TIMEOUT = 150  # On a loaded machine, an SDK's import outlasts the deadline at exit.
+
+async def main():
+    client = ldai.AsyncClient(flags=sys.argv[1], store=sys.argv[2], shadow_timeout_ms=150_000)
+    config = client.config("bot", {"kind": "user", "key": "u1"})
+    await asyncio.gather(*(config.invoke("Q") for _ in range(5)))
+    async for event in config.stream("Q"):
+        pass
+
+asyncio.run(main())
+print("The loop has ended.", flush=True)
 """
-    ran = subprocess.run([sys.executable, "-c", script, flags("chat", "anthropic")], capture_output=True, text=True)
-    assert (ran.stdout, ran.stderr, len(server.bodies("small"))) == ("Hi\n", "", 1)
+
+
+@pytest.mark.parametrize("shadowed", ["chat", "anthropic", "bedrock"])
+def test_a_bare_asyncio_run_loses_no_shadow_that_is_answered_after_its_loop_ends(server, flags, tmp_path, shadowed):
+    """The shadows on other providers are still importing their SDK as the script ends."""
+    ended = threading.Event()
+
+    def answer(connection):
+        if connection.body.get("model") != "large":
+            ended.wait()
+        hello(connection)
+
+    server.script = answer
+    command = [sys.executable, "-c", BARE_SCRIPT, flags("chat", shadowed), tmp_path / "runs.db"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as script:
+        line = script.stdout.readline()
+        ended.set()
+        assert (line, script.stderr.read()) == ("The loop has ended.\n", "")
+    with Store(tmp_path / "runs.db") as store:
+        assert [(shadow.status, shadow.output) for _, shadow in store.shadow_pairs()] == [("completed", "Hi")] * 6
