@@ -21,9 +21,9 @@ DEMO = Path(__file__).parents[1] / "examples/demo/demo.py"
 
 @pytest.fixture
 def demo(tmp_path):
-    def start(*words, **variables):
+    def start(*words, stderr=subprocess.PIPE, **variables):
         env = {**os.environ, "COLUMNS": "160", **variables}
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        pipes = {"stdout": subprocess.PIPE, "stderr": stderr}
         return subprocess.Popen([sys.executable, DEMO, *map(str, words)], cwd=tmp_path, env=env, text=True, **pipes)
 
     return start
@@ -36,7 +36,7 @@ def at(server):
 def test_by_default_it_needs_no_key_says_it_is_simulated_and_ends_with_a_verdict_and_a_page(demo, tmp_path):
     ran = demo("--limit", 40)
     out, err = ran.communicate()
-    assert (ran.returncode, "Serving: 1 of 40" in err) == (0, True)
+    assert (ran.returncode, err) == (0, "")
     tables, verdict = out.split(" Verdict ")
     assert "SIMULATED" in out.splitlines()[0]
     assert tables.count(" 40 completed  ") == 3
@@ -55,10 +55,13 @@ def test_it_asks_your_questions_at_your_url_and_shows_failures_and_text_as_they_
         return connection.reply({"choices": [{"message": {"content": "[bold]\x1b[2J café"}}]})
 
     (tmp_path / "mine.txt").write_text("Why {{x}}?\nHow?\n")
-    with ScriptedServer(answer) as server:
+    screen, terminal = os.openpty()
+    with ScriptedServer(answer) as server, open(screen, "rb", 0) as shown, open(terminal, "wb"):
         variables = {"OPENAI_API_KEY": "openai", "MINE": "mine", "PYTHONIOENCODING": "ascii"}
-        ran = demo(*at(server), "--questions", "mine.txt", "--key-from", "MINE", **variables)
+        ran = demo(*at(server), "--questions", "mine.txt", "--key-from", "MINE", stderr=terminal, **variables)
         out, _ = ran.communicate()
+        os.write(terminal, b"\n")
+        assert b"Serving: 1 of 2" in shown.read(4096)
     asked = [body["messages"][-1]["content"] for _, _, body in server.requests]
     assert (ran.returncode, asked.count("Why {{x}}?"), asked.count("How?")) == (0, 2, 2)
     assert {headers["authorization"] for _, headers, _ in server.requests} == {"Bearer mine"}

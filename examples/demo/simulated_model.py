@@ -86,11 +86,11 @@ class _Connection(BaseHTTPRequestHandler):
             completion = complete(request)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return self._refuse(400, 'Send a JSON object with a "model" and "messages".')
-        pace = self.server.delay * (0.4 if _answers["is_small"](request["model"]) else 1)
-        time.sleep(0.08 * pace * random.Random(body).lognormvariate(0, 0.25))
+        pace = self.server.delay * (0.2 if _answers["is_small"](request["model"]) else 1)
+        time.sleep(0.16 * pace * random.Random(body).lognormvariate(0, 0.25))
         if request.get("stream"):
             return self._stream(_chunks(completion, request.get("stream_options", {}).get("include_usage")), pace)
-        time.sleep(0.002 * pace * completion["usage"]["completion_tokens"])
+        time.sleep(0.004 * pace * completion["usage"]["completion_tokens"])
         return self._send(200, completion)
 
     def _refuse(self, status: int, message: str) -> None:
@@ -106,7 +106,7 @@ class _Connection(BaseHTTPRequestHandler):
         self._begin(200, "text/event-stream", ("connection", "close"))
         for chunk in chunks:
             self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
-            time.sleep(0.002 * pace)
+            time.sleep(0.004 * pace)
         self.wfile.write(b"data: [DONE]\n\n")
 
     def _begin(self, status: int, content_type: str, header: tuple[str, str]) -> None:
@@ -117,7 +117,7 @@ class _Connection(BaseHTTPRequestHandler):
 
 
 class SimulatedModel(ThreadingHTTPServer):
-    """`delay` scales the latency, which is about 180 ms for a large model. 0 answers at once."""
+    """`delay` scales the latency, which is about 370 ms for a large model. 0 answers at once."""
 
     request_queue_size = 256
 
