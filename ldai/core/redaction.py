@@ -105,8 +105,9 @@ def _read_patterns(patterns: Patterns) -> list[SecretPattern]:
             )
         if "\b" in regex:
             raise InputError(f'The redaction pattern "{name}" holds a backspace. In double quotes, write \\b as \\\\b.')
-        # Some editors save an accent as a character of its own, and most text does not have it that way.
-        own += [SecretPattern(name, form) for form in dict.fromkeys((regex, unicodedata.normalize("NFC", regex)))]
+        # An editor may save an accent as a character of its own, or paste a no-break space. Most text has neither.
+        usual = unicodedata.normalize("NFC", regex).replace("\xa0", " ")
+        own += [SecretPattern(name, form) for form in dict.fromkeys((regex, usual))]
     return own
 
 

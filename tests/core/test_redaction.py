@@ -173,3 +173,7 @@ def test_a_picture_is_not_damaged():
     step = ModelStep(Request("m", (Message("user", [part]),)), Response("", Usage()), 0, 0)
     run = Redactor().run(Run("r", "recorded", "t", "completed", 0, steps=(step,)))
     assert run.steps[0].request.messages[0].content == [part]
+
+
+def test_a_pattern_pasted_with_a_no_break_space_matches_either_space():
+    assert Redactor({"order": "Order\xa0[0-9]+"}).text("Order 1, Order\xa02") == "[REDACTED:order], [REDACTED:order]"

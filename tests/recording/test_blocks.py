@@ -155,3 +155,29 @@ def test_a_wrapped_client_in_a_handler_is_stored_once_and_its_shadow_is_not_trac
         served.config("bot", {"kind": "user", "key": "u1"}).invoke("Hello")
     assert sorted((run.kind, run.status) for run in stored(db)) == [("primary", "completed"), ("shadow", "completed")]
     assert ('"large"' in trace.read_text(), '"small"' in trace.read_text()) == (True, False)
+
+
+def test_a_block_around_a_served_request_does_not_store_its_call_again(client, flags, db):
+    def handler(request):
+        return client.chat.completions.create(**asking("Served")).choices[0].message.content
+
+    with ldai.Client(flags=flags, handlers={"*": handler}, store=db) as served, ldai.run("request"):
+        served.config("bot", {"kind": "user", "key": "u1"}).invoke("Hello")
+        client.chat.completions.create(**asking("Not served"))
+    (block,) = (run for run in stored(db) if run.kind == "recorded")
+    assert [step.request.messages[0].content for step in block.steps] == ["Not served"]
+
+
+def test_a_shadow_gets_no_side_effect_through_a_bound_tool_or_a_record_written_by_hand(flags, db, trace):
+    refunded = []
+    with ldai.Session(trace) as session, ldai.run(store=db) as block:
+        refund = block.bind(ldai.tool(refunded.append))
+
+        def handler(request):
+            session.record_tool_call("note", request.model, {})
+            return refund(request.model) or "Done"
+
+        with ldai.Client(flags=flags, handlers={"*": handler}) as served:
+            served.config("bot", {"kind": "user", "key": "u1"}).invoke("Refund me")
+        assert served.stats().shadows["failed"] == 1
+    assert (refunded, '"large"' in trace.read_text(), '"small"' in trace.read_text()) == (["large"], True, False)

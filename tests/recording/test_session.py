@@ -159,7 +159,7 @@ def test_a_full_disk_is_counted_and_leaves_no_half_line(server, trace):
 
         file.write = fill_up
         assert client.chat.completions.create(**asking()).id == "c"
-        assert session.flush()
+        assert session.flush(60)
         del file.write
         client.chat.completions.create(**asking())
     assert (kinds(trace), session.dropped) == (["metadata", *TURN], 1)

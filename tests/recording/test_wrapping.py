@@ -318,3 +318,28 @@ def test_the_default_store_holds_all_that_was_recorded(server, db, monkeypatch):
     ldai.wrap(gpt(server)).chat.completions.create(**asking())
     with ldai.default_store() as store:
         assert [run.task_type for run in store.runs()] == ["default"]
+
+
+def test_the_time_that_a_reader_spends_between_chunks_is_not_the_models(server, db, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("ldai.recording.tap.perf_counter", lambda: clock[0])
+
+    def two_seconds_a_chunk(_):
+        def body():
+            for item in (chunk("Hel"), chunk("lo", "stop")):
+                clock[0] += 2
+                yield events(item).encode()
+
+        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=body())
+
+    client = gpt(server, http_client=httpx2.Client(transport=httpx2.MockTransport(two_seconds_a_chunk)))
+    for _ in ldai.wrap(client, store=db).chat.completions.create(**asking(stream=True)):
+        clock[0] += 60
+    (step,) = stored(db)[0].steps
+    assert (step.response.text, step.first_token_ms, step.duration_ms) == ("Hello", 2000, 4000)
+
+
+def test_without_capture_a_session_keeps_no_result_of_a_tool_that_the_model_asked_for(server, trace):
+    with ldai.Session(trace):
+        agent(ldai.wrap(gpt(server), capture_inputs=False, store=False), tool=ldai.tool("lookup")(lambda order: "plum"))
+    assert ('"tool_result"' in trace.read_text(), "plum" in trace.read_text()) == (True, False)

@@ -14,7 +14,7 @@ def test_a_restart_of_the_server_loses_nothing_that_fits_the_buffer(postgres, ca
     url = postgres.new_database()
     with closing(recorder_for(url)) as recorder, Store(url) as store:
         recorder.add(served())
-        assert recorder.flush()
+        assert recorder.flush(60)
         assert len(list(store.runs())) == 1
         postgres.stop()
         try:
@@ -32,7 +32,7 @@ def test_a_restart_of_the_server_loses_nothing_that_fits_the_buffer(postgres, ca
 def test_a_wrong_password_is_counted_at_once(postgres, caplog):
     with closing(recorder_for(postgres.url().replace(PASSWORD, "wrong-Pa55"))) as recorder:
         recorder.add(served())
-        assert recorder.flush()
+        assert recorder.flush(60)
     assert recorder.dropped == 1
     assert "authentication failed" in caplog.text
     assert "wrong-Pa55" not in caplog.text + repr(recorder)

@@ -50,7 +50,7 @@ def test_runs_scores_and_functions_are_stored_behind_the_caller(store, target):
     assert recorder_for(target) is recorder
     for item in (run, Score(run.id, "feedback", "user", 1), lambda: threads.append(threading.current_thread()), served):
         recorder.add(item)
-    assert recorder.flush()
+    assert recorder.flush(60)
     assert (len(list(store.runs())), len(list(store.scores())), recorder.depth, recorder.dropped) == (2, 1, 0, 0)
     assert [thread.name for thread in threads] == ["ldai-store"]
     recorder.close()
@@ -75,7 +75,7 @@ def test_runs_wait_for_a_locked_file_and_those_that_find_no_room_are_counted(tmp
         assert not recorder.flush(0.2)
         accepted = 1 + sum(recorder.add(served()) for _ in range(20))
         other.rollback()
-        assert recorder.flush()
+        assert recorder.flush(60)
     assert count(path) == accepted == 21 - recorder.dropped <= 6
 
 
@@ -101,8 +101,8 @@ def test_a_store_that_cannot_be_used_is_logged_once_and_counted(tmp_path, caplog
     with closing(recorder_for(path / "below.db" if fault == "under a file" else path)) as recorder:
         for _ in range(3):
             recorder.add(served())
-            assert recorder.flush()
-    assert recorder.dropped == 3
+            assert recorder.flush(60)
+    assert (recorder.dropped, recorder.errors) == (3, 3)
     assert [str(path) in record.message for record in caplog.records] == [True]
 
 
@@ -138,7 +138,7 @@ def test_after_kill_9_in_the_middle_of_a_write_the_store_has_all_that_was_commit
     script = """
         from ldai.store import statements
         for _ in range(100): recorder.add(note())
-        assert recorder.flush()
+        assert recorder.flush(60)
         def hang(*_):
             print(flush=True); sys.stdin.read()
         statements._add_spend = hang
@@ -179,9 +179,9 @@ def test_forked_children_write_beside_their_parent_and_after_it_has_gone(target)
         ready, parent = os.pipe(), os.pipe()
         if os.fork() == 0:
             os.close(parent[1])
-            recorder.add(note()); assert recorder.flush()
+            recorder.add(note()); assert recorder.flush(60)
             os.write(ready[1], b"x"); os.read(parent[0], 1)
-            recorder.add(note()); assert recorder.flush()
+            recorder.add(note()); assert recorder.flush(60)
             os._exit(0)
         recorder.add(note())
         os.read(ready[0], 1)

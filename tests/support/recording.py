@@ -95,7 +95,7 @@ def claude(server):
 
 
 def stored(path):
-    assert ldai.recorder(path).flush()
+    assert ldai.recorder(path).flush(60)
     assert ldai.recorder(path).dropped == 0
     with Store(path) as store:
         return list(store.runs()) if store.exists() else []
