@@ -19,7 +19,7 @@ from ldai.compare.options import Options
 from ldai.compare.result import Comparison
 from ldai.core.errors import InputError
 from ldai.core.values import Json
-from ldai.reports import pairs as pair_views, terminal
+from ldai.reports import terminal
 from ldai.reports.colours import paint_for
 from ldai.reports.severity import Level, fails
 
@@ -134,6 +134,7 @@ def pairs(
     as_json: AsJson = False,
 ) -> None:
     """Show the pairs of a comparison, worst first, with a word-level diff."""
+    pair_views = _view("pairs")
     pair_views.check_axis(axis)
     with with_progress(options) as watched:
         match sources:

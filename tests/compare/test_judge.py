@@ -124,6 +124,18 @@ def test_judgements_are_cached_and_a_second_run_goes_on_where_the_budget_ended(t
     assert len(judged(given, prefers("Your"), judge="gpt-4o", **options)[1]) == 12
 
 
+def test_a_budget_samples_the_whole_of_a_recording():
+    given = pairs(200, candidate=lambda n: {"answer": f"Order {n} is {'late' if n < 100 else 'lost'}."})
+    found, _ = judged(given, prefers("late"), judge_max_pairs=40)
+    assert found.axes["judge"].pairs == 40
+    assert -0.8 < found.axes["judge"].estimate < -0.2
+
+
+def test_what_the_judge_says_is_redacted():
+    found, _ = judged(pairs(1, candidate=reworded), lambda _: '{"winner": "tie", "reasoning": "Ask ada@example.com"}')
+    assert found.ranked[0].judge_reasoning.endswith("Ask [REDACTED:email]")
+
+
 def test_spend_stops_at_its_limit():
     ended = []
     options = {"prices": {"gpt-4o-mini": [0.001, 0]}, "judge_max_cost": 4, "judge_concurrency": 1}

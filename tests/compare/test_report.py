@@ -37,6 +37,8 @@ def serve(db, tmp_path):
                     client.config("bot", {"kind": "user", "key": f"u{n}"}, **options).invoke(f"Where is order {n}?")
                 except TimeoutError:
                     continue
+            # On a loaded machine, the usual deadline would cancel the last shadows.
+            client.shutdown(timeout=120)
 
     return run
 
@@ -108,6 +110,12 @@ def test_a_shadow_without_its_tools_is_never_promoted(serve, db):
     assert (found.verdict, found.pairs, found.missing) == ("wait", 20, {"tools_stripped": 20})
     assert 'shadow_tools="replay"' in found.reason
     assert found.axes["cost"].status == found.axes["trajectory"].status == "not_measured"
+
+
+def test_a_shadow_never_gets_the_tools_that_the_provider_runs(serve, db):
+    serve(same, 3, large={"parameters": {"tools": [{"type": "web_search"}]}}, shadow_tools="replay")
+    [found] = report(db)
+    assert "tools were stripped" in found.reason
 
 
 def test_a_candidate_that_would_be_served_with_tools_is_not_promoted_on_runs_without_them(serve, db):

@@ -39,6 +39,29 @@ def test_a_live_candidate_that_saves_nothing_waits_until_rare_costly_runs_would_
     assert compare(pairs(300, candidate={"cost": 0.0009}), live=True).verdict == "promote"
 
 
+def test_a_few_costly_runs_hold_back_a_promotion_that_a_symmetric_interval_would_give():
+    cost = compare(pairs(500, candidate=lambda n: {"cost": 0.011} if n == 7 else {})).axes["cost"]
+    assert cost.status == "unclear"
+    assert cost.estimate + (cost.estimate - cost.low) < cost.margin
+
+
+def test_drift_within_the_allowance_does_not_reject():
+    found = compare(pairs(300, {"calls": ["lookup"]}, lambda n: {"calls": ["lookup" if n % 5 else "search"]}))
+    assert found.axes["trajectory"].low > found.axes["trajectory"].margin
+    assert found.verdict == "wait"
+
+
+def test_answers_must_surely_be_the_same_to_stand_for_quality():
+    found = compare(pairs(300, candidate=lambda n: {} if n % 30 else reworded(n)))
+    assert found.verdict == "wait"
+    assert "whether the answers are the same" in found.reason
+
+
+def test_an_unguarded_score_that_is_worse_is_no_evidence_on_quality():
+    found = compare(pairs(300, candidate=reworded), scores=lambda run: "its" in run.output, unguard=["score"])
+    assert (found.verdict, found.reason) == ("wait", "Score is unguarded and worse, so it is no evidence on quality.")
+
+
 def test_harm_at_the_margin_is_too_close_to_call():
     found = compare(pairs(200, candidate=lambda n: {"ms": 110 * (1.5, 1 / 1.5)[n % 2]}))
     assert found.verdict == "wait"
