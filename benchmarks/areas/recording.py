@@ -6,8 +6,7 @@ import sys
 import tempfile
 import time
 import timeit
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -15,13 +14,13 @@ import ldai
 from benchmarks.children.store_traffic import prose
 from benchmarks.harness import ROOT, Row, child_json, fastest, peer_python, timed
 from examples.demo.simulated_model import SimulatedModel
-from ldai.store.agentlog import read_records, read_runs
 from ldai.store.agentlog.writer import SDK, Chain, Entry, write_records
 
 CHILDREN = ROOT / "benchmarks/children"
 PEER = "shadow-diff"
 LDAI = (sys.executable, "-m", "ldai")
 WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}  # An installed package has it, as the peer does.
+READING = ("read records into a list", "stream records", "stream records, checking ids", "stream runs, checking ids")
 ONE_CALL = (
     "import openai; openai.OpenAI().chat.completions.create(model='m', messages=[dict(role='user', content='Hi')])"
 )
@@ -110,17 +109,11 @@ def _write_trace(path: Path, seed: int, turns: int) -> Path:
 
 
 def _reading(trace: Path, turns: int) -> Iterator[Row]:
-    theirs = child_json(peer_python(PEER), CHILDREN / "recording_peer_read.py", trace) * 1000
-    # shadow-diff gives a list of records, and checks no id.
-    ways: dict[str, Callable[[], object]] = {
-        "read records into a list": lambda: list(read_records(trace, check_ids=False)),
-        "stream records": lambda: deque(read_records(trace, check_ids=False), 0),
-        "stream records, checking ids": lambda: deque(read_records(trace), 0),
-        "stream runs, checking ids": lambda: deque(read_runs(trace), 0),
-    }
-    for name, read in ways.items():
-        seconds = min(timeit.repeat(read, "gc.enable()", time.process_time, 3, 1))
-        yield Row(f"{name}, by turns", seconds * 1000, "ms", turns, PEER, theirs)
+    script = CHILDREN / "recording_read.py"
+    theirs = child_json(peer_python(PEER), script, "peer", trace) * 1000
+    for way in READING:
+        ran = timed([sys.executable, script, way, trace])
+        yield Row(f"{way}, by turns", float(ran.out) * 1000, "ms", turns, PEER, theirs, ran.memory_mb)
 
 
 def _commands(trace: Path, turns: int) -> Iterator[Row]:

@@ -112,4 +112,5 @@ def _commands(seed: int, path: Path, size: int) -> Iterator[Row]:
             size,
             floor,
             theirs,
+            ran.memory_mb,
         )

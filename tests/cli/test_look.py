@@ -101,7 +101,7 @@ def test_waterfall_draws_each_step_in_its_place(cli, filled):
     assert [bar["type"] for bar in printed(cli, "waterfall", "p-")["bars"]] == ["model", "shadow"]
 
 
-def test_cost_keeps_shadows_apart_and_says_unpriced(cli, filled, tmp_path):
+def test_cost_keeps_shadows_apart_and_says_unpriced(cli, filled, tmp_path, monkeypatch):
     data = printed(cli, "cost", "--last", "7d")
     assert [(row["name"], row["share"], row["cost"]) for row in data["rows"]] == [
         ("gpt-4o", "served", pytest.approx(3 * 0.0035 + 0.002375)),
@@ -114,6 +114,9 @@ def test_cost_keeps_shadows_apart_and_says_unpriced(cli, filled, tmp_path):
     rows = printed(cli, "cost", "--by", "task", "--last", "30d", "--prices", tmp_path / "prices.json")["rows"]
     assert [(row["name"], row["calls"]) for row in rows] == [("search", 1), ("support", 5), ("support", 1)]
     assert rows[0]["cost"] == pytest.approx(1.2)
+    as_shadow_diff_spells_it = cli("cost", "--pricing", tmp_path / "prices.json").out
+    monkeypatch.setenv("LDAI_PRICES", str(tmp_path / "prices.json"))
+    assert (cli("cost").out, "unpriced" in as_shadow_diff_spells_it) == (as_shadow_diff_spells_it, False)
 
 
 def test_prune_and_forget_say_what_they_delete(cli, filled):
