@@ -189,6 +189,12 @@ def test_scan_says_when_a_change_began_and_which_variation_came_with_it(write, c
     assert [cli("scan", *options).code for options in (("--task", "calm"), ("--last", "1d"))] == [0, 0]
 
 
+def test_scan_asks_for_more_evidence_among_many_task_types(write, cli):
+    write(agent_run(answer=answer, at=at) for at, answer in enumerate("aaaaaabbbbbb"))
+    write(agent_run(task=f"other-{n}") for n in range(30))
+    assert [cli("scan", *options).code for options in (("--task", "support"), ())] == [1, 0]
+
+
 def test_scan_leaves_shadows_out_and_tells_redacted_answers_apart(write, cli):
     primaries = [served(answer="ada@example.com", at=n, shadows=(shadow(),) * (n >= 20)) for n in range(40)]
     write([*primaries, *map(finished, primaries[20:])])

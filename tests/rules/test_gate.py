@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ldai.core.errors import InputError
-from ldai.core.messages import ToolCall
+from ldai.core.messages import Message, ToolCall
 from ldai.core.run import ToolStep
 from ldai.rules.changes import rule_changes
 from ldai.rules.gate import gate
@@ -102,6 +102,27 @@ def test_a_call_without_an_id_is_counted_once():
     asked = run.steps[0]._replace(response=run.steps[0].response._replace(tool_calls=(call,)))
     run = run._replace(steps=(asked, ToolStep(call, "ok", 0), run.steps[2]))
     assert gate([run], [{"kind": "must_call_once", "tool": "refund"}]).passed
+
+
+def test_a_call_after_the_last_response_belongs_to_that_turn():
+    run = agent_run()
+    run = run._replace(steps=(*run.steps, ToolStep(ToolCall("wipe", {}, "late"), "ok", 0)))
+    rule = {"kind": "no_call", "tool": "wipe", "when": {"path": "stop_reason", "op": "==", "value": "end_turn"}}
+    result = gate([run], [rule], ["F tool_call:wipe"])
+    assert ([found.step for found in result.violations], result.ltl_results[0].passed) == ([1], True)
+
+
+@pytest.mark.parametrize(("role", "passed"), [("user", True), ("system", True), ("assistant", False)])
+def test_an_invented_id_stays_invented_when_the_model_repeats_it(role, passed):
+    first, *rest = (run := agent_run(("refund", {"id": "C888Z"}, "ok"))).steps
+    request = first.request._replace(messages=(Message(role, "It is C888Z."), *first.request.messages))
+    run = run._replace(steps=(first._replace(request=request), *rest))
+    assert gate([run], [{"kind": "no_invented_ids"}]).passed == passed
+
+
+def test_ids_are_not_checked_where_the_prompts_were_not_kept():
+    runs = [agent_run(("refund", {"id": "C888Z"}, "ok"), captured=captured) for captured in (False, True)]
+    assert [gate([run], [{"kind": "no_invented_ids"}]).passed for run in runs] == [True, False]
 
 
 ORDER = ("lookup", {"order": "A1234X"}, '{"payment": "card_77", "note": "late\\nB777Z"}')

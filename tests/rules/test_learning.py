@@ -164,6 +164,13 @@ def test_a_models_proposals_are_kept_only_if_the_runs_bear_them_out(with_model):
     assert "judge" not in [rule["kind"] for rule in with_model.policy["rules"]]
 
 
+def test_the_proposing_model_sees_redacted_outputs():
+    seen = []
+    runs = [agent_run(answer="Write to ada@example.com") for _ in range(10)]
+    learn(runs, model="m", handlers={"*": lambda request: seen.append(request.messages[-1].text) or "{}"})
+    assert json.loads(*seen) == ["Write to [REDACTED:email]"] * 10
+
+
 def test_a_model_that_fails_to_propose_is_an_error():
     with pytest.raises(OutputError, match="did not answer with a JSON object"):
         learn(HEALTHY, model="m", handlers={"*": lambda _: "Happy to help!"})
