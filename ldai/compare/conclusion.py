@@ -91,7 +91,7 @@ def _note(axis: Axis, evidence: Evidence) -> str:
         return "the shadow's tools were stripped"
     if not any(pair.answered for pair in evidence.pairs):
         return "no pair has two answers"
-    if axis.name == "judge" and any(reason.startswith("judge_") for reason in evidence.missing):
+    if axis.name == "judge" and evidence.judge_missed:
         return "the judge rated no pair"
     return _WHY_NOT_MEASURED.get(axis.name, "")
 

@@ -50,6 +50,11 @@ class Evidence:
         counted = ("failed", "timed_out", "judge_")
         return {reason: count for reason, count in self.missing.most_common() if not reason.startswith(counted)}
 
+    @property
+    def judge_missed(self) -> bool:
+        """Whether a judge was asked for, and left pairs unrated."""
+        return any(reason.startswith("judge_") for reason in self.missing)
+
     def add(self, baseline: Reading, candidate: Reading) -> Measured | None:
         """Take one pair. None means that it shows nothing about the candidate."""
         link = candidate.shadow

@@ -186,7 +186,8 @@ def _quality(evidence: Evidence, axes: Mapping[str, Axis], units: Sequence[str])
             if found.grown(factor).interval(1.0, evidence.live).high < _MOST_THAT_MAY_DIFFER:
                 return _Quality(more_pairs=rounded_up(len(evidence.pairs) * (factor - 1)))
     shown = f"{found.estimate:.0%} of answers differ" if differing.pairs else "no pair has two answers"
-    return _Quality(lacking=lacking or f"there is no evidence on quality, since {shown}: {_ADD_A_JUDGE}")
+    way_out = " and the judge rated no pair" if evidence.judge_missed else f": {_ADD_A_JUDGE}"
+    return _Quality(lacking=lacking or f"there is no evidence on quality, since {shown}{way_out}")
 
 
 def _more_for_unseen_costs(evidence: Evidence, cost: Axis) -> int:

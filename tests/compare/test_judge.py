@@ -111,6 +111,11 @@ def test_a_judge_that_is_down_is_given_up_on():
     assert any("division by zero" in line for line in found.advice)
 
 
+def test_whoever_named_a_judge_is_not_told_to_add_one():
+    found, _ = judged(pairs(200, candidate=reworded), lambda _: "Hmm.", judge_max_pairs=2)
+    assert found.reason == "There is no evidence on quality, since 100% of answers differ and the judge rated no pair."
+
+
 def test_equal_answers_tie_without_a_call():
     found, requests = judged(pairs(10), prefers("?"))
     assert (found.axes["judge"].pairs, requests) == (10, [])
