@@ -1,7 +1,10 @@
 import datetime
 import threading
+from pathlib import Path
 
 import pytest
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 
 import ldai
 from tests.support.launchdarkly import ai_variation
@@ -69,6 +72,31 @@ def test_a_shutdown_does_not_outwait_its_deadline_for_a_launchdarkly_that_hangs(
     serve(client)
     assert client.shutdown(0.3).events_unsent
     assert serve(client).output == "large"
+
+
+def test_events_that_wait_behind_a_hung_delivery_are_counted_at_shutdown(ld, connect):
+    ld.put(KEY, shadowed(None))
+    client = connect(ld_options={"events_max_pending": 3})
+    ld.slow("events")
+    for _ in range(3):
+        serve(client)
+    client.flush(0.5)
+    for _ in range(5):
+        serve(client)
+    client.shutdown(0.1)
+    assert client.stats().events_dropped >= 5
+
+
+def test_what_was_dropped_goes_out_as_a_metric_once_for_clients_that_share_a_store(ld, connect, db):
+    provider = MeterProvider([reader := InMemoryMetricReader()], shutdown_on_exit=False)
+    Path(db).write_text("not a database " * 100)
+    ld.answer(401, "events")
+    for client in [connect(store=db, meter_provider=provider) for _ in range(2)]:
+        serve(client)
+        client.flush(30)
+    metrics = {each.name: each for each in reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics}
+    dropped = {point.attributes["buffer"]: point.value for point in metrics["ldai.dropped"].data.data_points}
+    assert dropped == {"events": 4, "store": 4}
 
 
 def test_a_value_that_json_cannot_hold_costs_no_event(ld, connect):

@@ -73,6 +73,27 @@ def test_a_forked_child_sees_new_flags_and_each_event_is_sent_once(ld, db, start
     assert stored(db) == {"primary completed": len(runs), "shadow completed": len(runs)}
 
 
+def test_a_forked_child_counts_from_zero_and_holds_none_of_its_parents_events(ld, start):
+    ld.answer(401, "events")
+    script = """
+        serve(), client.flush(30)
+        # This client's events wait behind a delivery that hangs.
+        refused, client = client, ldai.Client(handlers={"*": handler}, store=False)
+        say(None), input()
+        serve(), client.flush(1), serve()
+        if os.fork():
+            os.wait()
+        first = refused.stats()
+        say([first.shadows["completed"], first.events_dropped, client.stats().events_queued > 0])
+        os._exit(0)
+    """
+    with start(script) as process:
+        process.read()
+        ld.slow("events")
+        process.tell()
+        assert [process.read(), process.read()] == [[0, 0, False], [1, 2, True]]
+
+
 def test_a_child_forked_while_launchdarkly_hangs_serves_the_parents_flags(ld, start):
     with start("say(None), input(), os.fork() or say(serve().output), os._exit(0)") as process:
         process.read()
@@ -114,7 +135,7 @@ def test_a_child_forked_while_a_shadow_loads_its_sdk_can_load_it_too(start, tmp_
         def lazy(request):
             return __import__("slow_sdk").READY if request.is_shadow or os.getpid() != parent else "Hi"
 
-        client = ldai.Client(handlers={{"*": lazy}})
+        client = ldai.Client(handlers={{"*": lazy}}, store=False)
         serve(), loading.wait()
         if not os.fork():
             signal.alarm(30)

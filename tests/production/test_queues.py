@@ -19,11 +19,18 @@ class CeleryBroker:
         self.app = Celery(broker=url, set_as_current=False)
         self.queue = through_celery.CeleryQueue(self.app, retry_policy={"max_retries": 1, "interval_step": 0})
 
+    def take(self):
+        with self.app.connection_for_read() as connection, connection.SimpleQueue("ldai", no_ack=True) as queue:
+            return [queue.get_nowait() for _ in range(queue.qsize())]
+
+    def shown(self):
+        """What logs and monitors show of each job, and whether it expires."""
+        return [(message.headers["argsrepr"], bool(message.headers["expires"])) for message in self.take()]
+
     def work(self, client):
         """Run all that is queued, in this process, and give the error of each job that failed."""
         through_celery.register_worker(self.app, client)
-        with self.app.connection_for_read() as connection, connection.SimpleQueue("ldai", no_ack=True) as queue:
-            messages = [queue.get_nowait() for _ in range(queue.qsize())]
+        messages = self.take()
         results = [self.app.tasks[message.headers["task"]].apply(message.payload[0]) for message in messages]
         return [str(result.result) for result in results if result.failed()]
 
@@ -32,6 +39,9 @@ class RQBroker:
     def __init__(self, url):
         self.rq = Queue("ldai", connection=Redis.from_url(url, retry=None))
         self.queue = through_rq.RQQueue(self.rq)
+
+    def shown(self):
+        return [(job.description, bool(job.ttl and job.failure_ttl)) for job in self.rq.jobs]
 
     def work(self, client):
         through_rq.register_worker(client)
@@ -79,6 +89,13 @@ def test_a_task_delivered_twice_is_stored_once(broker, connect, db):
     broker.queue.send(task)
     assert broker.work(client) == []
     assert stored(db) == {"primary completed": 1, "shadow completed": 1}
+
+
+def test_a_job_shows_only_its_kind_and_id_and_expires(broker, connect):
+    (task,) = connect().config(KEY, USER, skip_shadows=True).invoke("Hi").shadow_tasks
+    broker.queue.send(task)
+    ((shown, expires),) = broker.shown()
+    assert (shown.strip("()").removeprefix("ldai "), expires) == (f"shadow {task['id']}", True)
 
 
 def test_a_task_of_a_newer_format_fails_its_job_and_a_failed_shadow_does_not(broker, connect):
