@@ -8,10 +8,19 @@ from typing import Any, Self
 from ldai.background.loops import current_loop
 from ldai.client.results import Result
 from ldai.client.served import Served
+from ldai.core.context import Context
 from ldai.core.errors import InputError
 from ldai.core.messages import Request, ToolCall
 from ldai.core.run import Run, ToolStep
+from ldai.core.run_redaction import PRIVATE_CONTEXT
+from ldai.core.scope import SERVING
 from ldai.core.values import as_text, freeze
+
+
+def _mark(recorder: object, context: Context | None) -> None:
+    """As `marked` does for a handler."""
+    SERVING.set(recorder)
+    PRIVATE_CONTEXT.set(context)
 
 
 class TrackedExecution(Served):
@@ -23,6 +32,8 @@ class TrackedExecution(Served):
         self.__enter__()
         self.next_request()
         self.ask(id)
+        self._outside = SERVING.get(), PRIVATE_CONTEXT.get()
+        _mark(self.config.services.recorder, self.task.context)
 
     def chunk(self, text: str) -> None:
         self._resume()
@@ -43,6 +54,7 @@ class TrackedExecution(Served):
         self._steps.append(ToolStep(call, as_text(result), time() - spent, spent * 1000, is_error))
 
     def finish(self, error: BaseException | None) -> None:
+        _mark(*self._outside)
         try:
             if error is None and self._asking and self.chunks:
                 self.answered()

@@ -18,10 +18,12 @@ from ldai.core.errors import StepLimitError
 from ldai.core.graph import HANDOFF_PREFIX
 from ldai.core.messages import Message, Request, Response, ToolCall
 from ldai.core.run import ModelStep, Run, Status, Step, ToolStep
+from ldai.core.run_redaction import PRIVATE_CONTEXT, may_have_private
 from ldai.core.shadow import Shadow
 from ldai.core.task import Task
 from ldai.core.values import EMPTY
 from ldai.engine.answers import read_answer, read_calls, read_output
+from ldai.engine.marking import marked
 from ldai.engine.routing import Route
 from ldai.engine.tools import Recording, Toolbox, ToolUse, prepare
 from ldai.telemetry.spans import RunSpans, Tracing
@@ -102,6 +104,8 @@ class Execution:
     def ask(self, handler: Callable[[Request], Any]) -> Any:
         if self._model_calls == 1:
             self.began()
+        if (context := self.task.context) and may_have_private(context):
+            handler = marked(handler, PRIVATE_CONTEXT, context)
         self._step_clock = perf_counter()
         return handler(self.request)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ldai.core.errors import InputError, NoHandlerError
 from ldai.core.messages import Request, Response
+from ldai.core.scope import SERVING
 from ldai.core.variation import Variation
 from ldai.engine.marking import marked
 from ldai.providers.registry import Builtins
@@ -34,7 +35,7 @@ def _route(handler: Any, recorder: object = None) -> Route:
         route = Route(None, handler)
     else:
         route = Route(handler, handler.call_async if hasattr(type(handler), "call_async") else None)
-    return Route(*(call and marked(call, recorder) for call in route)) if recorder else route
+    return Route(*(call and marked(call, SERVING, recorder) for call in route)) if recorder else route
 
 
 class Router:
