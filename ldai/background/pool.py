@@ -49,7 +49,7 @@ class Pool:
         self._queue: deque[Job] = deque()
         self._deadlines: dict[Job, float] = {}
         self._workers = self._busy = self._asleep = self._stopping = 0
-        self._watching = False
+        self._watching = self._waking = False
         self._next_look = math.inf
 
     @property
@@ -74,11 +74,8 @@ class Pool:
                 self._grow(min(self._max_workers, held + len(jobs)))
                 room = room if self._workers and self._watching else 0
             room = max(room, 0)
-            for job in jobs[:room]:
-                self._queue.append(job)
-                if self._asleep:
-                    self._asleep -= 1
-                    self._work_arrived.notify()
+            self._queue += jobs[:room]
+            self._wake_one()
         for job in jobs[room:]:
             self._guard(job.stop, "dropped")
 
@@ -107,6 +104,12 @@ class Pool:
     def _is_drained(self) -> bool:
         return not (self._queue or self._deadlines or self._stopping)
 
+    def _wake_one(self) -> None:
+        # Each worker wakes the next, so that a burst costs its caller one system call.
+        if self._asleep and self._queue and not self._waking:
+            self._waking = True
+            self._work_arrived.notify()
+
     def _grow(self, workers: int) -> None:
         # Threads start here, on the caller's thread, since some interpreters cannot start one while they exit.
         self._watching = self._watching or start_thread(f"{self._name}-deadlines", self._watch)
@@ -127,12 +130,14 @@ class Pool:
         with self._lock:
             while not self._queue:
                 self._asleep += 1
-                if self._closed or not self._work_arrived.wait(_IDLE_SECONDS):
-                    self._asleep = max(0, self._asleep - 1)
-                    if not self._queue:
-                        self._workers -= 1
-                        return None
+                was_woken = not self._closed and self._work_arrived.wait(_IDLE_SECONDS)
+                self._asleep -= 1
+                self._waking = False
+                if not (was_woken or self._queue):
+                    self._workers -= 1
+                    return None
             job = self._queue.popleft()
+            self._wake_one()
             self._busy += 1
             self._deadlines[job] = due = time.monotonic() + job.timeout
             if due < self._next_look:

@@ -1,6 +1,9 @@
 """Run ids, and fingerprints of content."""
 
-from os import urandom
+import os
+from hashlib import blake2b
+from itertools import count
+from time import time_ns
 
 import mmh3
 
@@ -11,9 +14,24 @@ def _as_uuid(digits: str) -> str:
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
 
 
+_secret, _serial = bytearray(16), count()
+
+
+def _reseed() -> None:
+    _secret[:] = os.urandom(16)
+
+
+_reseed()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reseed)
+
+
 def new_id() -> str:
-    """A random UUID, at a third of the cost of `str(uuid.uuid4())`."""
-    return _as_uuid(urandom(16).hex())
+    """An unguessable UUID. Reading `os.urandom` here would make each request give up the interpreter's lock.
+
+    The time keeps apart two copies of one snapshot of a process.
+    """
+    return _as_uuid(blake2b(b"%b %d %d" % (_secret, next(_serial), time_ns()), digest_size=16).hexdigest())
 
 
 def child_id(parent_id: str, name: str) -> str:
