@@ -1,6 +1,7 @@
 """Fixtures that every test may use."""
 
 import os
+import signal
 import threading
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,9 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, and the tests' children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SHARED = Path(__file__).parents[2] / "shared"
 _OUTSIDE_SETTINGS = ("LD_", "LDAI_", "SHADOW_", "OPENAI_", "ANTHROPIC_", "AZURE_", "OTEL_", "TRACEPARENT")

@@ -5,6 +5,8 @@ import contextvars
 import time
 from typing import Any
 
+import sniffio
+
 from ldai.background.loops import Loop, LoopEnded, Visit
 from ldai.background.pool import Ending
 from ldai.core.messages import Response
@@ -68,6 +70,8 @@ class TaskJob:
 
     def _run(self) -> None:
         IN_SHADOW.set(True)
+        # The caller's event loop does not run on this thread.
+        sniffio.current_async_library_cvar.set(None)
         try:
             if (task := self.task()) is None:
                 return

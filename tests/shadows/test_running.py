@@ -221,3 +221,18 @@ def test_shutdown_drains_reports_what_was_left_and_can_be_called_twice(sandbox, 
     assert client.shutdown(timeout=0.3).cancelled == 3
     assert client.config("bot", USER).invoke().output == "An answer from served."
     assert fates(client) == {"cancelled": 3, "dropped": 1}
+
+
+def test_a_sync_shadow_may_run_its_own_loop_under_a_trio_server(sandbox):
+    async def nap():
+        await anyio.sleep(0)
+        return "rested"
+
+    async def serve():
+        handler = lambda request: asyncio.run(nap()) if request.is_shadow else "served"  # noqa: E731
+        async with sandbox.async_client(handlers=handler) as client:
+            await client.config("bot", USER).invoke("Hello")
+        return client.stats().shadows
+
+    sandbox.serve("bot", shadows={"small": {}})
+    assert anyio.run(serve, backend="trio")["completed"] == 1
