@@ -9,10 +9,8 @@ from ldclient.interfaces import DataSourceState, FeatureStore, UpdateProcessor
 from ldclient.versioned_data_kind import FEATURES, SEGMENTS
 
 from ldai.core.documents import Document
-from ldai.flags.reading import FilePath, flags_of, read_flags, read_variation
+from ldai.flags.reading import FilePath, flags_of
 from ldai.flags.watching import WatchedFile
-
-__all__ = ["FileDataSource", "read_flags", "read_variation"]
 
 _Decoded = dict[Any, dict[str, Any]]
 

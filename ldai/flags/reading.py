@@ -6,10 +6,8 @@ from pathlib import Path
 
 from ldai.core.documents import Document, read_document
 from ldai.core.errors import InputError
-from ldai.core.validation import InvalidDataError
 from ldai.core.values import Json, JsonObject
-from ldai.core.variation import Variation
-from ldai.core.variation_format import is_enabled, parse_variation
+from ldai.core.variation_format import is_enabled
 from ldai.flags.export_format import variation_key
 from ldai.flags.mistakes import Mistakes, mapping, numbered, unknown
 from ldai.flags.short_form import plain, try_expanding
@@ -80,19 +78,3 @@ def variations_of(flag: JsonObject) -> dict[str, Json]:
             if is_enabled(candidate):
                 found.setdefault(key, {**candidate, "_ldMeta": {**candidate["_ldMeta"], "variationKey": key}})
     return found
-
-
-def read_variation(path: FilePath, config_key: str, name: str | None = None) -> Variation:
-    """One variation or shadow candidate of a config. Without a name, the one that is served when no rule matches."""
-    flag = flag_named(read_flags(path), config_key, path)
-    variations = variations_of(flag)
-    if name is None:
-        value = dict(numbered(flag.get("variations"))).get(mapping(flag.get("fallthrough")).get("variation", -1))
-        if value is None:
-            raise InputError(f'{path}: "{config_key}" serves no single variation. Name one: {", ".join(variations)}.')
-    elif (value := variations.get(name)) is None:
-        raise InputError(f'{path}: in "{config_key}", {unknown("variation", name, variations)}.')
-    try:
-        return parse_variation(value, config_key)
-    except InvalidDataError as error:
-        raise InputError(f'{path}: variation "{variation_key(value)}" of "{config_key}": {error}.') from None

@@ -8,7 +8,7 @@ import pytest
 
 from ldai.core.documents import parse_document
 from ldai.core.shadow import bucket
-from ldai.flags.file import read_variation
+from ldai.flags.reading import read_flags, variations_of
 from ldai.flags.shadow_edits import add_shadow, list_shadows, new_entry
 from tests.support.flagfiles import FUTURE, SHADOWED, SHORT, exported, value
 
@@ -111,7 +111,7 @@ def test_shadows_are_added_to_launchdarklys_format(cli, name, data):
         assert cli("shadow", "add", "support-bot", "tiny", "--model", model, "--rate", 1, "--tools", "replay").code == 0
         (shadow,) = explained(cli, "-c", "u1")["shadows"]
         assert (shadow["sampled"], shadow["tools"]) == (True, "replay")
-        assert read_variation(path, "support-bot", "tiny").model == model
+        assert variations_of(read_flags(path)["flags"]["support-bot"])["tiny"]["model"]["name"] == model
         assert cli("flags", "check").code == cli("shadow", "stop", "support-bot").code == 0
         assert json.loads(cli("shadow", "list", "--json").out)["shadows"] == []
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from ldai.core.errors import InputError
-from ldai.flags.file import FileDataSource, read_flags, read_variation
-from tests.support.flagfiles import SHADOWED, SHORT, evaluate, eventually, exported, model, serving, value
+from ldai.flags.file import FileDataSource
+from ldai.flags.reading import read_flags, variations_of
+from tests.support.flagfiles import SHORT, evaluate, eventually, exported, model, serving, value
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def test_half_a_yaml_file_is_not_served_though_it_parses(tmp_path):
     path.write_text(SHORT)
     with serving(path) as client:
         path.write_text(SHORT[: SHORT.index("with their")])
-        assert read_variation(path, "support-bot").source["instructions"] == "Help {{name}}"
+        assert variations_of(read_flags(path)["flags"]["support-bot"])["large"]["instructions"] == "Help {{name}}"
         client.postfork()
         assert evaluate(client).value["instructions"] == "Help {{name}} with their order."
 
@@ -125,15 +126,3 @@ def test_a_malformed_variation_or_shadow_in_launchdarklys_format_loads(path):
 def test_a_json_number_with_an_exponent_stays_a_number(path):
     path.write_text(json.dumps(exported(custom=1e-05)))
     assert read_flags(path)["flags"]["support-bot"]["variations"][0]["custom"] == 1e-05
-
-
-def test_one_variation_is_read_by_name(tmp_path):
-    path = tmp_path / "flags.yaml"
-    path.write_text(SHADOWED + "      - {variation: tiny, rate: 1, changes: {model: nano}}\n")
-    assert [read_variation(path, "support-bot", name).model for name in (None, "small", "tiny")] == [
-        "gpt-4o",
-        "gpt-4o-mini",
-        "nano",
-    ]
-    with pytest.raises(InputError, match='"mini" does not exist .found: "large", "small", "tiny"'):
-        read_variation(path, "support-bot", "mini")

@@ -4,8 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from ldai.core.documents import parse_document
 from ldai.core.errors import InputError
@@ -14,8 +13,9 @@ from ldai.core.shadow import parse_shadows
 from ldai.core.values import thaw
 from ldai.core.variation_format import parse_variation
 from ldai.flags.check import check_file
-from ldai.flags.file import FileDataSource, read_flags
+from ldai.flags.file import FileDataSource
 from ldai.flags.local_shadows import LocalShadows
+from ldai.flags.reading import read_flags
 from ldai.flags.short_form import expand
 from tests.support.flagfiles import FUTURE, SHADOWED, SHORT, evaluate, eventually, exported, serving, value
 

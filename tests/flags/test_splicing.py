@@ -1,8 +1,7 @@
 import io
 import json
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from ruamel.yaml import YAML
 
 from ldai.core.documents import parse_document
