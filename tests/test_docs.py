@@ -9,19 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from examples.demo.simulated_model import SimulatedModel
 from tests.support.pages import fences, run_page
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(fences(page))], ids=lambda page: page.stem)
-def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
-    with SimulatedModel(delay=0) as model:
-        monkeypatch.setenv("OPENAI_BASE_URL", model.base_url)
-        monkeypatch.setenv("OPENAI_API_KEY", "unused")
-        run_page(page, tmp_path)
+def test_the_examples_of_a_page_run(page, tmp_path):
+    run_page(page, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -33,6 +29,17 @@ def test_links_lead_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(f"{path}#{anchor}")
     assert broken == []
+
+
+def test_every_statement_of_the_specification_names_tests_that_exist():
+    statements = re.findall(r"^(\d+)\. (.*)", (ROOT / "TESTING.md").read_text(), flags=re.MULTILINE)
+    assert [int(number) for number, _ in statements] == list(range(1, max(len(statements), 1) + 1))
+    missing = []
+    for number, text in statements:
+        named = re.findall(r"`(tests/[\w/]+\.py)::(\w+)`", text)
+        missing += [] if named else [f"{number} names no test"]
+        missing += [f"{number}: {name}" for path, name in named if f"def {name}(" not in (ROOT / path).read_text()]
+    assert missing == []
 
 
 def anchors(page):

@@ -7,6 +7,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+from examples.demo.simulated_model import SimulatedModel
+
 _FENCE = re.compile(r'^( *)```(\w*)(?: title="([^"]+)")?\n(.*?)^\1```$', re.MULTILINE | re.DOTALL)
 
 
@@ -19,7 +21,13 @@ def fences(page):
 
 def run_page(page, folder, programs=Path(sys.executable).parent):
     """Returns what the examples printed. `programs` is the folder that holds `python` and `ldai`."""
-    environment = {**os.environ, "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+    with SimulatedModel(delay=0) as model:
+        environment = {**os.environ, "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+        environment |= {"OPENAI_BASE_URL": model.base_url, "OPENAI_API_KEY": "unused"}
+        return _run_fences(page, folder, programs, environment)
+
+
+def _run_fences(page, folder, programs, environment):
     printed = []
 
     def run(command, shown, status=0):
