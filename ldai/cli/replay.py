@@ -1,5 +1,6 @@
 """`ldai replay`."""
 
+import re
 import sys
 from typing import Annotated, Literal
 
@@ -13,6 +14,8 @@ from ldai.experiments.rerun import Walk
 from ldai.experiments.swap import swap_step as swap
 from ldai.reports.colours import paint_for
 from ldai.reports.replay import render, render_swap, swap_json
+
+_RUN_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]*")
 
 
 @shared.with_options
@@ -71,6 +74,8 @@ def replay(
         return
     if with_input is not None or with_model:
         raise typer.BadParameter("--with-input and --with-model need --swap-step N.")
+    if _RUN_ID.fullmatch(target) and not baseline:
+        raise typer.BadParameter(f'a run needs --swap-step N. "ldai inspect {target}" lists its steps.')
     novel = "stub" if stub_all else novel_tool_policy or ("stub" if agent_loop else "strict")
     with shared.running(options, output) as live:
         done = replay_traffic(

@@ -54,6 +54,8 @@ def read_config(source: ConfigSource, flags: FilePath | None = None, git_ref: st
     """
     if isinstance(source, Config | Variation):
         return source if isinstance(source, Config) else config_of(source)
+    if os.fspath(source).endswith(".agentlog"):
+        raise InputError(f"{source} is a recording, not a config. Give it as --traces, or add --swap-step N.")
     path, selector = _split(os.fspath(source), flags)
     document = parse_document(text_at(git_ref, path), path) if git_ref else read_document(path)
     data = document.data

@@ -140,8 +140,14 @@ class Violation(BaseModel):
 
 
 class Formula(BaseModel):
+    """A false formula has the place of its first breach."""
+
     formula: str
     passed: bool
+    file: str
+    run_id: str | None
+    step: int | None
+    pair_index: int | None
 
 
 class Gate(Result):

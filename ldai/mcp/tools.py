@@ -139,6 +139,8 @@ class Tools:
         if not (policy or ltl_formulas):
             raise InputError("Give a policy, or ltl_formulas.")
         found = gate(trace, policy, ltl_formulas)
+        # The turns that only lead up to a false formula would crowd its breach out of a bounded result.
+        found = found._replace(violations=[each for each in found.violations if not each.is_echo])
         return _as(results.Gate, {**gate_json(found), "total_violations": len(found.violations)})
 
     def diagnose(

@@ -255,6 +255,14 @@ def test_a_search_cut_short_by_max_cost_names_nothing_and_goes_on_without_paying
     assert first.spend.model_calls + second.spend.model_calls == whole.spend.model_calls
 
 
+def test_a_resumed_search_keeps_every_replay_of_an_input_apart(configs, tmp_path):
+    whole = ldai.bisect(*configs, exchanges(10), handler=refusing(is_curt)).spend.model_calls
+    stop, options = threading.Event(), {"resume": tmp_path / "kept", "handler": refusing(is_curt), "concurrency": 1}
+    ldai.bisect(*configs, exchanges(10), stop=stop, on_replay=lambda at: at.done == whole - 5 and stop.set(), **options)
+    second = ldai.bisect(*configs, exchanges(10), **options)
+    assert (second.spend.resumed, second.spend.model_calls) == (whole - 5, 5)
+
+
 @pytest.mark.parametrize(
     ("cue", "lines"),
     [("Always call `confirm_refund_amount`", [9]), ("confirm_refund_amount", [9]), ("confirm", [9, 10, 12])],

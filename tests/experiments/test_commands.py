@@ -135,6 +135,8 @@ def test_swap_step_shows_a_line_diff_with_cost_and_latency_deltas(cli):
         ("replay b.json --baseline t.agentlog --base-url localhost", "must start with http"),
         ("replay b.json --baseline t.agentlog --max-cost nan", "0 or more"),
         ("replay b.json --with-input hi", "need --swap-step"),
+        ("replay 84e5e7e6", "--swap-step N"),
+        ("replay t.agentlog", "a recording, not a config"),
         ("bisect a.json", "give two configs"),
         ("bisect --shadow s1", "no stored runs"),
         ("diagnose-pr --candidate-config b.json", "--baseline-config"),

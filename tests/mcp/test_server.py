@@ -12,6 +12,7 @@ from mcp import Client, StdioServerParameters
 from ldai.core.errors import InputError
 from ldai.mcp.bounds import MAX_CHARACTERS, bounded
 from ldai.mcp.server import build_server
+from tests.support.experiments import config_file, exchange, exchanges, written
 from tests.support.views import REFUSAL, recorded, stored
 
 FROZEN = Path(__file__).parents[1] / "experiments" / "certificate_v1"
@@ -139,6 +140,14 @@ def test_gate_checks_a_policy_or_formulas(server):
         call(server, "pairs", **FILES, axis="safety")["matched"],
     )
     assert call(server, "gate", trace="baseline.agentlog", ltl_formulas=["G !tool_call:refund"])["passed"]
+
+
+def test_gate_shows_where_a_formula_breaks_and_not_the_turns_before(server, tmp_path):
+    trace = written(tmp_path / "late.agentlog", [*exchanges(150), exchange("Last?", "Oops.")])
+    formula = "G !text_contains:Oops"
+    policy = config_file(tmp_path / "p.json", rules=[{"kind": "ltl_formula", "params": {"formula": formula}}])
+    found = call(server, "gate", trace=str(trace), policy=str(policy), ltl_formulas=[formula])
+    assert [each["pair_index"] for each in (*found["violations"], *found["ltl_results"])] == [150, 150]
 
 
 def test_verify_trusts_only_a_named_key(server):
