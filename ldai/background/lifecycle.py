@@ -17,8 +17,9 @@ DEFAULT_TIMEOUT = 10.0
 """Seconds that a shutdown may take in all."""
 
 _THREAD_PREFIX = "ldai-"
-# An import, and OpenSSL reading its certificates. Each holds locks that nothing resets after a fork.
-_LOADING = ("_find_and_load", "create_default_context")
+# What an SDK's first call does under a lock, or with a pipe, that nothing resets after a fork: an import, OpenSSL
+# reading its certificates, a `cached_property` (one lock for all instances in Python 3.11), and starting `uname`.
+_LOADING = ("_find_and_load", "create_default_context", "__get__", "_execute_child")
 _LOADING_SECONDS = 30.0
 
 

@@ -25,6 +25,7 @@ _EXTRAS = {
     "embeddings": "onnxruntime",
     "sign": "cryptography",
 }
+_SDK_HANDLERS = {"openai": OpenAIHandler, "anthropic": AnthropicHandler}
 _OWN_HANDLER = "or pass a handler of your own"
 _MAX_SHOWN = 5
 
@@ -103,15 +104,16 @@ def _providers(names: Iterable[str]) -> Iterator[Finding]:
     handlers = {builtins.get(name) or name: name for name in sorted(names)}
     for handler, name in handlers.items():
         if isinstance(handler, str):
-            fix = f"Check its spelling, install the pydantic-ai extra, {_OWN_HANDLER}."
+            fix = f"Check its spelling, {_OWN_HANDLER}."
             yield Finding("warn", "keys", f'No built-in handler serves the provider "{name}".', fix)
-        elif isinstance(handler, OpenAIHandler | AnthropicHandler):
-            extra = "openai" if isinstance(handler, OpenAIHandler) else "anthropic"
-            if not find_spec(extra):
-                fix = f'In your clone of ldai, run: pip install ".[{extra}]", {_OWN_HANDLER}.'
-                yield Finding("warn", "extras", f'The provider "{name}" needs the "{extra}" extra.', fix)
+            continue
+        extra = next((extra for extra, kind in _SDK_HANDLERS.items() if isinstance(handler, kind)), "pydantic-ai")
+        if not (is_installed := find_spec(_EXTRAS[extra])):
+            fix = f'In your clone of ldai, run: pip install ".[{extra}]", {_OWN_HANDLER}.'
+            yield Finding("warn", "extras", f'The provider "{name}" needs the "{extra}" extra.', fix)
+        if isinstance(handler, OpenAIHandler | AnthropicHandler):
             yield from (_variable(name, choices) for choices in _variables(handler))
-        else:
+        elif is_installed:
             yield Finding("ok", "keys", f'"{name}" goes through pydantic-ai, whose credentials are not checked.')
 
 

@@ -1,4 +1,5 @@
 import json
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -43,6 +44,14 @@ def test_each_providers_key_is_checked_and_never_shown(doctor, monkeypatch):
     assert "fail OPENAI_API_KEY holds quotes" in doctor()[1]
     monkeypatch.setenv("LD_SDK_KEY", f"mob-{SECRET}")
     assert "fail LD_SDK_KEY holds a mobile key" in doctor()[1]
+
+
+@pytest.mark.parametrize(("provider", "extra"), [("Bedrock", "pydantic-ai"), ("Anthropic", "anthropic")])
+def test_a_providers_missing_extra_is_named_with_its_install_command(doctor, monkeypatch, provider, extra):
+    Path("flags.yaml").write_text(SHADOWED.replace("OpenAI", provider))
+    assert "pip install" not in doctor()[1]
+    monkeypatch.setitem(sys.modules, extra.replace("-", "_"), None)
+    assert f'pip install ".[{extra}]"' in doctor()[1]
 
 
 def test_a_broken_flags_file_and_a_broken_store_fail(doctor):

@@ -146,6 +146,28 @@ def test_a_child_forked_while_a_shadow_loads_its_sdk_can_load_it_too(start, tmp_
         assert process.read() == "yes"
 
 
+def test_children_forked_all_through_a_shadows_first_call_to_the_openai_sdk_can_call_it(model, start):
+    script = """
+        import warnings
+        from ldai.providers.openai import OpenAIHandler
+        warnings.simplefilter("ignore", DeprecationWarning)
+        sdk, parent = OpenAIHandler(), os.getpid()
+        client = ldai.Client(handlers=lambda r: sdk(r) if r.is_shadow or os.getpid() != parent else "Hi", store=False)
+        serve()
+        while "openai" not in sys.modules:
+            time.sleep(0.001)
+        children = []
+        while not children or (len(children) < 4 and not client.stats().shadows["completed"]):
+            if not (child := os.fork()):
+                signal.alarm(45)
+                os._exit(serve().output != "gpt-4o")
+            children.append(child)
+        say([{os.waitpid(child, 0)[1] for child in children} == {0}, client.flush(30)])
+    """
+    with start(script) as process:
+        assert process.read() == [True, True]
+
+
 def test_forks_beside_busy_threads_inherit_no_held_lock(ld, db, start):
     script = """
         import warnings
