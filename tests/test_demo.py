@@ -80,10 +80,11 @@ def test_a_server_that_wants_a_key_is_named_and_is_not_given_openais(demo):
     assert "secret" not in str(server.requests[0][1])
 
 
-def test_it_replaces_no_file_that_is_not_its_own(demo, tmp_path):
+@pytest.mark.parametrize(("output", "words"), [(".", "runs.db is not the demo's"), ("runs.db", "runs.db is a file")])
+def test_it_replaces_no_file_that_is_not_its_own(demo, tmp_path, output, words):
     (tmp_path / "runs.db").write_text("mine")
-    ran = demo("--output", ".")
-    assert ("runs.db is not the demo's" in ran.communicate()[1], ran.returncode) == (True, 2)
+    ran = demo("--output", output)
+    assert (words in ran.communicate()[1], ran.returncode) == (True, 2)
     assert (tmp_path / "runs.db").read_text() == "mine"
 
 

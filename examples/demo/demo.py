@@ -29,6 +29,8 @@ OUTPUTS = ("flags.json", "prices.json", "report.html", "runs.db", "runs.db-wal",
 
 def claim(folder: Path) -> None:
     """Mark the folder as the demo's, unless that would cost someone a file."""
+    if folder.is_file():
+        raise ldai.InputError(f"{folder} is a file. Pass a folder as --output.")
     mark = folder / ".ldai-demo"
     if not mark.exists() and (taken := [name for name in OUTPUTS if (folder / name).exists()]):
         raise ldai.InputError(f"{folder / taken[0]} is not the demo's, and would be replaced. Pass another --output.")
@@ -83,6 +85,9 @@ def conclude(store: Store, models: Models, folder: Path, console: Console) -> No
     for comparison in comparisons:
         print(terminal.headline(comparison, paint), f"  {printable(comparison.reason)}", sep="\n")
     console.print(f"\n{models.about}")
+    if models.prices:
+        server = shlex.join([sys.executable, str(Path(__file__).with_name("simulated_model.py"))])
+        print(f'For "ldai bisect", start them again, and pass their URL as --base-url:\n  {server}')
     command = [Path(sys.executable).with_name("ldai"), "pairs", "--db", database]
     print(f"Every pair: {shlex.join(map(str, command))}\nThe page:   {html.resolve()}")
 
