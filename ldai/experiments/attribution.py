@@ -16,7 +16,7 @@ from ldai.experiments.watching import CUT_OFF, RULES
 
 # Above this share, inputs picked at random regress often enough, and their effect speaks for all the traffic.
 _COMMON = 0.4
-_ENOUGH = 20
+_ENOUGH = 40
 _ENDINGS = {
     "not_reproduced": f"{MAX_SAMPLES} replays of each config did not reproduce a regression, so no cause is named.",
     "not_confirmed": "Fresh replays did not confirm {a} cause, so none is named.",

@@ -214,7 +214,7 @@ def test_no_mixture_gains_from_going_second(configs):
     assert found.regression is None
 
 
-@pytest.mark.parametrize(("inputs", "said"), [(3, "each was repeated"), (12, "Record 20 or more")])
+@pytest.mark.parametrize(("inputs", "said"), [(3, "each was repeated"), (12, "Record 40 or more")])
 def test_a_search_on_few_inputs_says_what_that_means(configs, inputs, said):
     assert said in " ".join(ldai.bisect(*configs, exchanges(inputs), handler=Model()).notes)
 
