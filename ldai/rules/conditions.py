@@ -15,11 +15,11 @@ Test = Callable[[Turn], bool]
 
 # The longest start that fits is used. The short cuts spare building a whole payload to read one field of it.
 _STARTS: dict[tuple[str, ...], Reader] = {
-    ("request", "params"): lambda turn: turn.model_step.request.parameters,
+    ("request", "params"): lambda turn: turn.parameters,
     ("request",): lambda turn: request_payload(turn.model_step),
     ("response", "text"): lambda turn: turn.response.text,
     ("response",): lambda turn: response_payload(turn.model_step),
-    ("model",): lambda turn: turn.model_step.request.model or turn.response.model or None,
+    ("model",): lambda turn: turn.requested_model or turn.response.model or None,
     ("stop_reason",): lambda turn: turn.response.stop_reason or None,
 }
 # A payload may have fields of its recorder's own, so only a near miss of one of these can be called a mistake.
@@ -59,6 +59,9 @@ def _path(text: str) -> Path:
                 return None
         return value
 
+    if start == ("request", "params") and len(rest) == 1:
+        parameter = names[-1]
+        return Path(text, lambda turn: turn.parameters.get(parameter))
     return Path(text, read if rest else root)
 
 

@@ -1,8 +1,13 @@
 """Checks runs against a policy."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, groupby
+from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import groupby
+from operator import countOf, itemgetter
 from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ldai.core.errors import InputError
@@ -12,9 +17,12 @@ from ldai.rules.kinds.kind import Finding
 from ldai.rules.kinds.turns import ECHO, formula_findings
 from ldai.rules.ltl import Formula
 from ldai.rules.policy import Policy, Rule, Severity, parse_policy, read_policy
+from ldai.rules.skimming import IrregularError, Skimmer
 from ldai.rules.trace import Call, Stretch, Turn, joined, narrowed, sessions_of
-from ldai.store.agentlog import Problem, read_runs, runs_of
-from ldai.store.agentlog.reader import log_problem
+from ldai.store.agentlog import Problem, read_records, read_runs, runs_of
+from ldai.store.agentlog.reader import is_marked, log_problem
+
+Watch = Callable[[Iterable[Any]], Iterable[Any]]
 
 
 class Violation(NamedTuple):
@@ -81,7 +89,7 @@ def gate(
     rules: Sequence[JsonObject] | JsonObject | Policy | str | PathLike[str] | None = None,
     ltl_formulas: Sequence[str] | str | None = None,
     *,
-    watch: Callable[[Iterable[Run]], Iterable[Run]] = iter,
+    watch: Watch = iter,
 ) -> GateResult:
     """Check a trace against rules and formulas.
 
@@ -93,22 +101,64 @@ def gate(
     else:
         policy = rules if isinstance(rules, Policy) else parse_policy({"rules": []} if rules is None else rules)
     policy = policy._replace(formulas=policy.formulas + parse_policy({"ltl_formulas": ltl_formulas or []}).formulas)
-    messages = any(rule.reads_messages for rule in policy.rules)
     if isinstance(records, str | PathLike):
-        return _check_files(watch(read_runs(records, report=_on_damage, check_ids=False, messages=messages)), policy)
-    items: Iterator[Any] = iter(records)
-    first = next(items, None)
-    if first is None:
-        return check((), policy)
-    if not isinstance(first, Run | dict):
-        raise InputError(f"gate takes .agentlog records, runs or a path, not items of type {type(first).__name__}.")
-    items = chain([first], items)
-    return check(items if isinstance(first, Run) else runs_of(items, messages=messages), policy)
+        return _check_path(Path(records), policy, watch)
+    items: list[Any] = list(records)
+    if not items or isinstance(items[0], Run):
+        return check(items, policy)
+    if not isinstance(items[0], dict):
+        raise InputError(f"gate takes .agentlog records, runs or a path, not items of type {type(items[0]).__name__}.")
+    return _check_records(items, policy)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A trace is many small objects with no cycles, and searching them for one takes a third of a check's time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
+def _check_records(records: list[JsonObject], policy: Policy) -> GateResult:
+    if policy.skims:
+        with suppress(IrregularError, KeyError, TypeError):
+            skimmer = Skimmer(marked=countOf(map(itemgetter("kind"), records), "metadata") > 1)
+            return _with_ids(_check_sessions(list(skimmer.sessions(records)), policy), skimmer)
+    return check(runs_of(records, messages=policy.reads_messages), policy)
+
+
+@_collector_paused()
+def _check_path(path: Path, policy: Policy, watch: Watch) -> GateResult:
+    if policy.skims and path.is_file():
+        problems: list[Problem] = []
+        skimmer = Skimmer(is_marked(path), {"file": path.name})
+        with suppress(IrregularError):
+            sessions = list(watch(skimmer.sessions(read_records(path, report=problems.append, check_ids=False))))
+            if not problems:
+                return _with_ids(_check_sessions(sessions, policy), skimmer)
+    runs = read_runs(path, report=_on_damage, check_ids=False, messages=policy.reads_messages)
+    return _check_files(watch(runs), policy)
+
+
+def _with_ids(result: GateResult, skimmer: Skimmer) -> GateResult:
+    run_id = cache(lambda number: number and skimmer.run_id(number))
+    return result._replace(
+        violations=[found._replace(run_id=run_id(found.run_id)) for found in result.violations],
+        ltl_results=[ltl._replace(run_id=run_id(ltl.run_id)) for ltl in result.ltl_results],
+    )
 
 
 def check(runs: Iterable[Run], policy: Policy) -> GateResult:
     """Check the runs as one trace, in which each run is a session. Violations come in the order of the rules."""
-    sessions = sessions_of(runs)
+    return _check_sessions(sessions_of(runs), policy)
+
+
+def _check_sessions(sessions: list[Stretch], policy: Policy) -> GateResult:
     whole = joined(sessions)
     # A session with nothing in it is only a marker between two others.
     busy = [session for session in sessions if session.turns or session.calls] or [whole]

@@ -34,6 +34,7 @@ _SEVERITY_WORDS: dict[str, Severity] = {
 }
 _RENAMED = {"substring": "text", "ltlFormulas": "ltl_formulas"}
 _MESSAGE_PATH = re.compile(r'"request(?:"|\.messages|\.tools)')
+_PAYLOAD_PATH = re.compile(r'"(?:request(?!\.params[."])|response(?!\.text"))[."]')
 
 _RULE_FIELDS = {
     "id": optional(NAME),
@@ -70,15 +71,23 @@ class Rule(NamedTuple):
     def description(self) -> str:
         return str(self.source.get("description") or "").strip()
 
-    @property
-    def reads_messages(self) -> bool:
-        """Whether it may look at a request's messages or tools, which are the slow part of a trace to read."""
-        return self.kind in flows.KINDS or bool(_MESSAGE_PATH.search(to_json(self.source)))
-
 
 class Policy(NamedTuple):
     rules: tuple[Rule, ...] = ()
     formulas: tuple[Formula, ...] = ()
+
+    @property
+    def reads_messages(self) -> bool:
+        """Whether it may look at a request's messages or tools, which are the slow part of a trace to read."""
+        return self._may_read(_MESSAGE_PATH)
+
+    @property
+    def skims(self) -> bool:
+        """Whether turns and calls hold all that it looks at."""
+        return not self._may_read(_PAYLOAD_PATH)
+
+    def _may_read(self, path: re.Pattern[str]) -> bool:
+        return any(rule.kind in flows.KINDS or path.search(to_json(rule.source)) for rule in self.rules)
 
 
 def read_policy(path: str | PathLike[str]) -> Policy:

@@ -1,10 +1,11 @@
 """Lays runs out as the turns and tool calls that rules look at."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ldai.core.messages import Response, ToolCall
 from ldai.core.run import ModelStep, Run
+from ldai.core.values import JsonObject
 
 _new = tuple.__new__
 
@@ -16,7 +17,13 @@ class Turn(NamedTuple):
     run: Run
     step: int
     response: Response
-    model_step: ModelStep
+    requested_model: str
+    parameters: JsonObject
+
+    @property
+    def model_step(self) -> ModelStep:
+        """Not for a skimmed trace, whose runs have no steps."""
+        return cast(ModelStep, self.run.steps[self.step])
 
 
 class Call(NamedTuple):
@@ -47,7 +54,8 @@ def sessions_of(runs: Iterable[Run]) -> list[Stretch]:
         for position, step in enumerate(run.steps):
             if isinstance(step, ModelStep):
                 if (response := step.response) is not None:
-                    turns.append(_new(Turn, (index, run, position, response, step)))
+                    request = step.request
+                    turns.append(_new(Turn, (index, run, position, response, request.model, request.parameters)))
                     for call in response.tool_calls:
                         calls.append(_new(Call, (index, run, position, call.name, call)))
                         asked.add(call.id)

@@ -7,7 +7,7 @@ from ldai.rules.conditions import CONDITIONS, PATH, Path, Test
 from ldai.rules.fields import LIMIT, NAME, NAMES, TEXT, mapping, one_of, optional, then
 from ldai.rules.kinds.kind import Finding, Findings, Kind, between, bounded, counted, quoted
 from ldai.rules.ltl import FORMULA, Formula, falsity
-from ldai.rules.trace import Stretch
+from ldai.rules.trace import Call, Stretch, Turn
 
 ECHO = "the formula is false here too"
 """A false formula is listed at every turn where it is false. This marks the turns that are not to blame."""
@@ -87,7 +87,8 @@ def _follow_up(must: dict[str, Json]) -> dict[str, Json]:
 def formula_findings(stretch: Stretch, formula: Formula) -> Sequence[Finding]:
     if not (false := falsity(formula, stretch)):
         return ()
-    places, breaches = stretch.turns or stretch.calls or [None], set(false.breaches)
+    places: Sequence[Turn | Call | None] = stretch.turns or stretch.calls or (None,)
+    breaches = set(false.breaches)
     return [
         Finding(places[position], "the formula is broken here" if position in breaches else ECHO, formula.text)
         for position in false.positions
