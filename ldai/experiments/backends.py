@@ -6,23 +6,28 @@ import runpy
 import sys
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from ldai.core.errors import InputError
-from ldai.engine.routing import Handlers
 from ldai.experiments.options import Options
-from ldai.providers.registry import Builtins
+
+if TYPE_CHECKING:
+    from ldai.engine.routing import Handlers
 
 # shadow-diff's back ends that call no model. They cannot answer a mixture that nobody recorded.
 OFFLINE = ("none", "recorded", "mock", "positional")
+
+
+class NoAnswerError(InputError):
+    """The back end has answered no call at all, which says nothing about the candidate."""
 
 
 class Backend(NamedTuple):
     """`handlers` of None are the built-in providers. `name` is equal for back ends whose replays are as good."""
 
     name: str
-    handlers: Handlers | None = None
+    handlers: "Handlers | None" = None
     close: Callable[[], object] = tuple
 
 
@@ -46,7 +51,7 @@ def choose_backend(options: Options, default: str) -> Backend | None:
         return Backend(" ".join([name, *(os.environ.get(f"{api}_BASE_URL", "") for api in ("OPENAI", "ANTHROPIC"))]))
     if base_url and not base_url.startswith(("http://", "https://")):
         raise InputError("--base-url must start with http:// or https://, as in http://localhost:11434/v1.")
-    builtins = Builtins(base_url=base_url)
+    builtins = importlib.import_module("ldai.providers.registry").Builtins(base_url=base_url)
     if (provider := builtins.get("openai" if name == "live" else name)) is None:
         shown = urlsplit(name).scheme + "://..." if "://" in name else name
         raise InputError(

@@ -4,7 +4,7 @@ import dataclasses
 import importlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from ldai.compare.api import report
 from ldai.compare.result import Comparison
@@ -12,18 +12,19 @@ from ldai.core.errors import InputError
 from ldai.core.run import Run
 from ldai.core.stripping import strip
 from ldai.core.values import canonical
+from ldai.experiments.backends import NoAnswerError
 from ldai.experiments.changed_files import PromptFiles
 from ldai.experiments.changes import Difference
 from ldai.experiments.config_files import ConfigSource, in_flags_file, read_config
 from ldai.experiments.configs import SYSTEM_ROLES, Config, Turn, config_of, section_of, settings_of
 from ldai.experiments.diagnosis import Diagnosis
-from ldai.experiments.impact import compare_recordings, impact_of
-from ldai.experiments.investigation import investigate, untested
+from ldai.experiments.impact import Impact, compare_recordings, impact_of
 from ldai.experiments.options import FilePath, Options
-from ldai.experiments.replayer import NoAnswerError
 from ldai.experiments.setup import Setup
+from ldai.experiments.suspects import untested
 from ldai.experiments.traffic import Traces, open_store, read_traces, sample_traces
 from ldai.experiments.variables import with_values_of
+from ldai.experiments.watching import watched_axes
 
 MAX_TRACES = 200
 
@@ -60,7 +61,7 @@ def diagnose(
             impact = compare_recordings(recorded, read_traces(candidate_traces), setup, bool(max_traces))
         sides = _with_same_sections(baseline, candidate, recorded)
         difference = Difference(*sides, PromptFiles(changed_files, baseline_ref).place)
-        return investigate(setup, difference, recorded, impact, (max_traces or MAX_TRACES) if compare_first else 0)
+        return _diagnosis(setup, difference, recorded, impact, (max_traces or MAX_TRACES) if compare_first else 0)
 
 
 def bisect(
@@ -98,11 +99,23 @@ def diagnose_shadow(shadow_id: str, config_key: str | None = None, **options: Un
         difference = _shadow_difference(pairs, shadow_id, options.get("flags"))
         impact = impact_of(comparison, recorded, setup.policy)
         try:
-            return investigate(setup, difference, recorded, impact)
+            return _diagnosis(setup, difference, recorded, impact)
         except NoAnswerError as error:
             if any(options.get(name) for name in ("handler", "backend", "base_url")):
                 raise
             return untested(setup, difference, recorded, impact, str(error))
+
+
+def _diagnosis(
+    setup: Setup, difference: Difference, recorded: Sequence[Run], impact: Impact | None, traces_to_compare: int = 0
+) -> Diagnosis:
+    # An --axis that is not measured is refused here, before any call.
+    watched_axes(setup, None)
+    if setup.backend is None or not difference:
+        return untested(setup, difference, recorded, impact)
+    # Only replays need the engine and the providers.
+    investigate = importlib.import_module("ldai.experiments.investigation").investigate
+    return cast(Diagnosis, investigate(setup, difference, recorded, impact, traces_to_compare))
 
 
 def _shadow_comparison(store: Any, shadow_id: str, config_key: str | None, setup: Setup) -> Comparison:

@@ -7,10 +7,9 @@ from ldai.compare.api import diff
 from ldai.compare.result import RELATIVE_AXES, Comparison, Pair
 from ldai.core.redaction import default_redactor
 from ldai.core.run import Run
-from ldai.experiments.sampling import rule_harm, shared_turns
 from ldai.experiments.setup import Setup
 from ldai.experiments.traffic import traces_of
-from ldai.experiments.watching import cut_off, failing_axes
+from ldai.experiments.watching import cut_off, failing_axes, rule_harm, shared_turns
 from ldai.rules.changes import rule_changes
 from ldai.rules.policy import Policy
 

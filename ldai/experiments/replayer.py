@@ -19,6 +19,7 @@ from ldai.core.task import Task
 from ldai.core.values import to_json
 from ldai.engine.routing import Router
 from ldai.engine.runner import run_tasks
+from ldai.experiments.backends import NoAnswerError
 from ldai.experiments.configs import Config
 from ldai.experiments.journal import Journal
 from ldai.experiments.options import Progress
@@ -31,10 +32,6 @@ from ldai.providers.handler import Handler
 MAX_CONCURRENCY = 256
 _FAILURES_TO_GIVE_UP = 20
 _RATE_LIMIT_WAITS = (1.0, 4.0, 15.0)
-
-
-class NoAnswerError(InputError):
-    """The back end has answered no call at all, which says nothing about the candidate."""
 
 
 @dataclass

@@ -8,7 +8,7 @@ from ldai.compare.api import harms
 from ldai.compare.reading import input_of, messages_key
 from ldai.compare.result import RELATIVE_AXES
 from ldai.core.redaction import default_redactor
-from ldai.core.run import ModelStep, Run
+from ldai.core.run import Run
 from ldai.experiments import search
 from ldai.experiments.changes import Difference
 from ldai.experiments.configs import Config
@@ -16,9 +16,7 @@ from ldai.experiments.replayer import Replayer
 from ldai.experiments.rerun import Order
 from ldai.experiments.search import BATCH, Sample
 from ldai.experiments.setup import Setup
-from ldai.experiments.watching import CUT_OFF, RULES, cut_off
-from ldai.rules.changes import rule_changes
-from ldai.rules.policy import Policy
+from ldai.experiments.watching import CUT_OFF, RULES, cut_off, rule_harm, shared_turns
 
 
 class StoppedError(Exception):
@@ -89,19 +87,6 @@ class Sampler:
             if self._setup.policy:
                 scaled[RULES] = rule_harm(recorded, replayed, self._setup.policy)
         return scaled
-
-
-def rule_harm(baseline: Run, candidate: Run, policy: Policy) -> float:
-    broken, fixed = (any(found.blocking for found in side) for side in rule_changes([baseline], [candidate], policy))
-    return float(broken - fixed)
-
-
-def shared_turns(baseline: Run, candidate: Run) -> tuple[Run, Run]:
-    """Where the candidate diverged, the baseline only as far as that."""
-    places = [index for index, step in enumerate(baseline.steps) if isinstance(step, ModelStep)]
-    if candidate.status == "diverged" and (turns := len(candidate.model_steps)) < len(places):
-        baseline = baseline._replace(steps=baseline.steps[: places[turns]])
-    return baseline, candidate
 
 
 def _tool_names(run: Run) -> list[str]:

@@ -7,10 +7,11 @@ from ldai.core.errors import InputError
 from ldai.core.messages import Message
 from ldai.core.redaction import default_redactor
 from ldai.core.run import ModelStep, Run
+from ldai.experiments.backends import NoAnswerError
 from ldai.experiments.configs import Config
 from ldai.experiments.options import Options
 from ldai.experiments.rendering import AS_RECORDED
-from ldai.experiments.replayer import NoAnswerError, Replayer
+from ldai.experiments.replayer import Replayer
 from ldai.experiments.rerun import Order, Walk
 from ldai.experiments.setup import Setup
 from ldai.experiments.traffic import open_store, read_traces, why_not_replayable

@@ -3,8 +3,10 @@
 from ldai.compare.axes import MARGINS, rules_for
 from ldai.compare.result import RELATIVE_AXES, Comparison
 from ldai.core.errors import InputError
-from ldai.core.run import Run
+from ldai.core.run import ModelStep, Run
 from ldai.experiments.setup import Setup
+from ldai.rules.changes import rule_changes
+from ldai.rules.policy import Policy
 
 RULES = "rules"
 """1 where a replay breaks a rule of the policy that its recording keeps."""
@@ -15,6 +17,19 @@ CUT_OFF = "cut_off"
 def cut_off(baseline: Run, candidate: Run) -> float:
     old, new = (bool(run.response and run.response.stop_reason == "max_tokens") for run in (baseline, candidate))
     return float(new - old)
+
+
+def rule_harm(baseline: Run, candidate: Run, policy: Policy) -> float:
+    broken, fixed = (any(found.blocking for found in side) for side in rule_changes([baseline], [candidate], policy))
+    return float(broken - fixed)
+
+
+def shared_turns(baseline: Run, candidate: Run) -> tuple[Run, Run]:
+    """Where the candidate diverged, the baseline only as far as that."""
+    places = [index for index, step in enumerate(baseline.steps) if isinstance(step, ModelStep)]
+    if candidate.status == "diverged" and (turns := len(candidate.model_steps)) < len(places):
+        baseline = baseline._replace(steps=baseline.steps[: places[turns]])
+    return baseline, candidate
 
 
 def failing_axes(comparison: Comparison) -> list[str]:
