@@ -74,10 +74,6 @@ def _refuse_near_misses(names: tuple[str, ...]) -> None:
         raise ValueError('"parameters" is not known here. Did you mean "params"?')
 
 
-def _ordered(compare: Callable[[float, float], bool]) -> Callable[[Json, Json], bool]:
-    return lambda found, value: isinstance(found, (int, float)) and compare(found, value)
-
-
 def _contains(found: Json, value: Json) -> bool:
     if isinstance(found, str):
         return isinstance(value, str) and value in found
@@ -88,7 +84,7 @@ _ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": opera
 _OPERATORS: dict[str, Callable[[Json, Json], bool]] = {
     "==": operator.eq,
     "!=": operator.ne,
-    **{name: _ordered(compare) for name, compare in _ORDERINGS.items()},
+    **_ORDERINGS,
     "in": lambda found, value: found in value,
     "not_in": lambda found, value: found not in value,
     "contains": _contains,
@@ -104,6 +100,8 @@ def _condition(condition: Mapping[str, Json]) -> Test:
     if name in ("in", "not_in") and not isinstance(value, list | tuple):
         raise ValueError(f'the value of "{name}" must be a list')
     read, holds = condition["path"].read, _OPERATORS[name]
+    if name in _ORDERINGS:
+        return lambda turn: isinstance(found := read(turn), (int, float)) and holds(found, value)
     return lambda turn: holds(read(turn), value)
 
 

@@ -55,7 +55,7 @@ class Skimmer:
         turns: list[Turn] = []
         calls: list[Call] = []
         first_time, last_id, response, started = None, None, Response(), origin
-        asked: set[str] = set()
+        asked: set[str] | None = None
         abandoned: set[str] = set()
         for record in records:
             kind, payload = record["kind"], record["payload"]
@@ -72,8 +72,8 @@ class Skimmer:
                 turns.append(_new(Turn, (index, run, step, response, model, parameters)))
                 for call in response.tool_calls:
                     calls.append(_new(Call, (index, run, step, call.name, call)))
-                    asked.add(call.id)
-                request, index, step = None, index + 1, step + 1 + len(response.tool_calls)
+                request, asked = None, None
+                index, step = index + 1, step + 1 + len(response.tool_calls)
             elif request is not None and kind != "chunk":
                 raise IrregularError
             elif kind == "chat_request":
@@ -83,13 +83,14 @@ class Skimmer:
                 if session:
                     ends.append((started, first_time, last_id, response.text))
                     if waiting:
-                        abandoned |= asked
+                        abandoned.update(made.call.id for made in calls)
                     yield session
                 run, turns, calls = _new(Run, (str(len(ends)),) + blank), [], []  # noqa: RUF005
                 session = _new(Stretch, ([run], turns, calls))
-                started, first_time, step, asked = origin, record.get("ts"), 0, set()
+                started, first_time, step = origin, record.get("ts"), 0
             elif kind in ("tool_call", "tool_result"):
-                if started is not origin or not (call_id := payload["tool_call_id"]) or call_id not in asked:
+                asked = asked or {call.id for call in response.tool_calls if call.id}
+                if started is not origin or payload["tool_call_id"] not in asked:
                     raise IrregularError
                 last_id = record["id"] if kind == "tool_call" else last_id
             elif kind == "metadata" and "file" not in (payload.get("tags") or ()) and (marked or not session):
@@ -120,11 +121,11 @@ def _continues(request: JsonObject, waiting: bool, abandoned: set[str]) -> bool:
 
 
 def _plain_response(payload: JsonObject) -> Response:
-    """Raises LookupError or TypeError unless it has text, calls with parsed arguments, and no cached tokens."""
-    texts, calls, counts, reason = [], [], payload["usage"], payload["stop_reason"]
+    """For one text, calls with parsed arguments, and no cached tokens. Raises LookupError or TypeError otherwise."""
+    text, calls, counts, reason = None, [], payload["usage"], payload["stop_reason"]
     for part in payload["content"]:
-        if (kind := part["type"]) == "text":
-            texts.append(part["text"])
+        if (kind := part["type"]) == "text" and text is None:
+            text = "" + part["text"]
         elif kind == "tool_use" and type(given := part["input"]) is dict and type(name := part["name"]) is str:
             calls.append(_new(ToolCall, (name, given, part["id"])))
         else:
@@ -134,4 +135,4 @@ def _plain_response(payload: JsonObject) -> Response:
     if len(counts) > 3 or type(reason) is not str or (read | written | thinking) < 0:
         raise TypeError
     usage = _new(Usage, (read, written, 0, 0, thinking))
-    return _new(Response, ("\n".join(texts), usage, calls, reason, payload["model"], "", None))
+    return _new(Response, (text or "", usage, calls, reason, payload["model"], "", None))
