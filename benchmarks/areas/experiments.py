@@ -1,0 +1,126 @@
+"""How often bisect names a planted cause, the model calls that it takes, and each command's CPU time."""
+
+import shutil
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import ldai
+from benchmarks.children.experiments_planted import Planted
+from benchmarks.harness import ROOT, Row, Timed, peer_python, timed
+from examples.demo.simulated_model import SimulatedModel
+from ldai.experiments import search
+from ldai.store.agentlog import write_runs
+
+_LDAI = [sys.executable, "-m", "ldai"]
+_HANDLER = ("--handler", "benchmarks.children.experiments_planted:handler")
+_CONFIGS = ("baseline.json", "candidate.json")
+_INPUTS = 100
+
+Stays = Callable[[Iterable[int]], bool]
+
+
+def _bisected(folder: Path, seeds: range, **planted: Any) -> tuple[float, float]:
+    """The percentage of searches that name anything but just the planted causes, and the mean of their model calls."""
+    models = [Planted(seed, **planted) for seed in seeds]
+    wrong = sum(
+        not model.is_named_by(
+            ldai.bisect(*model.write_configs(folder), model.recordings(_INPUTS), handler=model, concurrency=1)
+        )
+        for model in models
+    )
+    return 100 * wrong / len(models), statistics.fmean(model.calls for model in models)
+
+
+def _each_in_turn(suspects: search.Mixture, stays: Stays) -> search.Mixture:
+    """In place of halving: undo one change at a time. Each trial, and the steps before and after, are the same."""
+    return frozenset(change for change in sorted(suspects) if not stays(suspects - {change}))
+
+
+def _accuracy(folder: Path, seed: int, searches: int) -> Iterator[Row]:
+    seeds = range(seed, seed + searches)
+    for causes, name, most in ((1, "one cause", 5), (2, "an interaction", 10), (0, "no cause", 5)):
+        wrong, calls = _bisected(folder, seeds, causes=causes)
+        yield Row(f"bisect, {name}: wrong in {searches} searches", wrong, "%", 8, "the most allowed", most)
+        yield Row(f"bisect, {name}: model calls", calls, "calls", 8)
+    few = seeds[: searches // 4]
+    wrong, calls = _bisected(folder, few, changes=32)
+    with mock.patch.object(search, "_prune", _each_in_turn):
+        their_wrong, their_calls = _bisected(folder, few, changes=32)
+    yield Row(f"bisect, one cause: wrong in {len(few)} searches", wrong, "%", 32, "each in turn", their_wrong)
+    yield Row("bisect, one cause: model calls", calls, "calls", 32, "each in turn", their_calls)
+
+
+class _Project:
+    """A folder with two configs and their recordings, one file a trace, in which commands run."""
+
+    def __init__(self, folder: Path, seed: int, traces: int, changes: int = 8) -> None:
+        self._folder = Path(tempfile.mkdtemp(dir=folder))
+        planted = {"PLANTED_SEED": str(seed), "PLANTED_CHANGES": str(changes), "PYTHONPATH": str(ROOT)}
+        self._env = planted | {"HOME": str(self._folder), "LDAI_SEMANTIC": "lexical", "OPENAI_API_KEY": "unused"}
+        model = Planted(seed, changes, rates=(0.0, 0.7), failure="refuses")
+        model.write_configs(self._folder)
+        for side, changed in (("old", False), ("new", True)):
+            (self._folder / side).mkdir()
+            write_runs(self._folder / f"{side}.agentlog", runs := model.recordings(traces, changed))
+            for run in runs:
+                write_runs(self._folder / side / f"{run.id}.agentlog", [run])
+        shutil.copytree(self._folder / "old", self._folder / "fixed")
+
+    def run(self, *command: Any, exits: tuple[int, ...] = (0,)) -> Timed:
+        ran = timed([*map(str, command)], self._env, self._folder)
+        if ran.code not in exits:
+            raise RuntimeError(f"{command} exited {ran.code}")
+        return ran
+
+
+def _beside(name: str, size: int, ours: Timed, against: str, theirs: Timed) -> Row:
+    return Row(name, ours.cpu_s, "s CPU", size, against, theirs.cpu_s, ours.memory_mb)
+
+
+def _beside_shadow_diff(project: _Project, size: int) -> Iterator[Row]:
+    """The same words go to both programs, and neither calls a model."""
+    sides = f"--baseline-config {_CONFIGS[0]} --candidate-config {_CONFIGS[1]}"
+    for name, words in {
+        "replay --backend mock": f"replay {_CONFIGS[1]} --baseline old.agentlog --backend mock -o OWN.agentlog",
+        "bisect, no back end": f"bisect {' '.join(_CONFIGS)} --traces old.agentlog --backend none",
+        "diagnose-pr, recorded": f"diagnose-pr {sides} --traces old --candidate-traces new --max-traces {size} "
+        "--out OWN.json --pr-comment OWN.md --fail-on none",
+        "verify-fix": "verify-fix --report OWN.json --traces old --fixed-traces fixed --out OWN-fix.json",
+    }.items():
+        ours = project.run(*_LDAI, *words.replace("OWN", "ours").split())
+        theirs = project.run(peer_python("shadow-diff").with_name("shadow"), *words.replace("OWN", "theirs").split())
+        yield _beside(f"ldai {name}", size, ours, "shadow-diff", theirs)
+
+
+def _over_http(project: _Project, size: int, base_url: str) -> Iterator[Row]:
+    bare = (sys.executable, ROOT / "benchmarks/children/experiments_bare_sdk.py", base_url)
+    replay = (*_LDAI, "replay", "--base-url", base_url)
+    ours = project.run(*replay, _CONFIGS[1], "--baseline", "old.agentlog", "-o", "http.agentlog")
+    yield _beside("ldai replay --base-url", size, ours, "the SDK's calls alone", project.run(*bare, size))
+    ours = project.run(*replay, "old.agentlog", "--swap-step", size, "--with-input", "Where is it?")
+    yield _beside("ldai replay --swap-step", size, ours, "the SDK's call alone", project.run(*bare, 1))
+
+
+def _searches(project: _Project, changes: int) -> Iterator[Row]:
+    sides = ("--baseline-config", _CONFIGS[0], "--candidate-config", _CONFIGS[1])
+    for name, words in {"bisect": _CONFIGS, "diagnose-pr": sides}.items():
+        ours = project.run(*_LDAI, name, *words, "--traces", "old", *_HANDLER, exits=(1,))
+        floor = project.run(*_LDAI, name, *words, "--traces", "old")
+        yield _beside(f"ldai {name} --handler, by changes", changes, ours, "reading, with no replay", floor)
+
+
+def rows(seed: int, full: bool) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as name, SimulatedModel(delay=0) as model:
+        folder = Path(name)
+        for size in (100, 1_000) if full else (20, 200):
+            project = _Project(folder, seed, size)
+            yield from _beside_shadow_diff(project, size)
+            yield from _over_http(project, size, model.base_url)
+        for changes in (8, 80):
+            yield from _searches(_Project(folder, seed, _INPUTS, changes), changes)
+        yield from _accuracy(folder, seed, 60 if full else 12)
