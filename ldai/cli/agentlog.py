@@ -39,7 +39,7 @@ def _say(text: str, data: Json, json: bool, problems: Sequence[Problem] = (), ou
 @contextmanager
 def _progress(stage: str) -> Iterator[Progress]:
     with StatusLine(sys.stderr, quiet_for=2.0) as line:
-        yield lambda done: done % 100 or line.count(stage, done, None)
+        yield lambda done: None if done % 100 else line.count(stage, done, None)
 
 
 def import_(
