@@ -21,7 +21,10 @@ _MAX_CHARACTERS, _MAX_TOKENS = 2_000, 512
 class Model:
     def __init__(self, weights: str, tokenizer: str) -> None:
         self._tokenizer = tokenizers.Tokenizer.from_file(tokenizer).compile()
-        self._session = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
+        # One short text is too little to share out: more threads mostly spin, at nearly three times the CPU.
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         self._inputs = [wanted.name for wanted in self._session.get_inputs()]
         self._vector = lru_cache(maxsize=4_096)(self._embed)
 
