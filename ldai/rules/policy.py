@@ -163,3 +163,5 @@ def _validate(validator: SchemaValidator, data: Json, place: Location) -> Any:
         return validator.validate_python(data)
     except ValidationError as error:
         raise InvalidDataError([((*place, *at), cause) for at, cause in problems_of(error)]) from None
+    except UnicodeEncodeError:
+        raise InvalidDataError([(place, "has a key that is not valid Unicode.")]) from None

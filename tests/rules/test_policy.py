@@ -51,6 +51,16 @@ def test_a_file_that_is_no_policy_does_not_pass(tmp_path, text):
         read_policy(path)
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [{"\ud800": 1}, {"params": {"\ud800": 1}}, {"params": {}, "\ud800": 1}, {"when": {"\ud800": 1}}],
+    ids=range(4),
+)
+def test_a_key_that_is_not_unicode_is_refused(rule):
+    with pytest.raises(InputError):
+        parse_policy([{"kind": "no_call", **rule}])
+
+
 def test_a_schema_is_found_beside_its_policy(tmp_path):
     (tmp_path / "s.json").write_text('{"type": "array"}')
     (path := tmp_path / "p.yaml").write_text("- kind: must_match_json_schema\n  params: {schema_path: s.json}")
