@@ -53,7 +53,7 @@ def pip(*arguments):
 def test_an_installed_copy_runs_the_readme(source, tmp_path):
     if source == "git" and not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    project = f"ldai-shadow @ git+{ROOT.as_uri()}" if source == "git" else ROOT
+    project = f"ldai-shadow @ git+file://localhost{ROOT}" if source == "git" else ROOT
     pip("wheel", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--wheel-dir", tmp_path, project)
     home, work = tmp_path / "environment", tmp_path / "work"
     venv.create(home, symlinks=True)

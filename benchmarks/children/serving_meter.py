@@ -1,7 +1,6 @@
 """Reads a serving case from the command line, times its calls, and prints CPU microseconds a call as JSON."""
 
 import json
-import statistics
 import sys
 import time
 from collections.abc import Awaitable, Callable
@@ -27,7 +26,7 @@ def deliver(client: ldclient.LDClient) -> None:
 
 
 class Meter:
-    """Iterating gives each call's context. The first round warms up, and each round ends with `flush`."""
+    """Iterating gives each call's context. Each round ends with `flush`, and the best after the first counts."""
 
     def __init__(self, flush: Callable[[], object]) -> None:
         self._flush = flush
@@ -50,7 +49,7 @@ class Meter:
             seconds = time.perf_counter() - began
             self._flush()
             process.append(time.process_time() - process_began)
-        caller_us, process_us = (statistics.median(times[1:]) / calls * 1e6 for times in (caller, process))
+        caller_us, process_us = (min(times[1:]) / calls * 1e6 for times in (caller, process))
         print(json.dumps({"caller": caller_us, "process": process_us, "rate": calls / seconds}))
 
 
