@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from ldai.cli.options import AsJson, Database
+from ldai.cli.signatures import Argument, Option
 from ldai.core.errors import InputError
 from ldai.core.periods import read_period
 from ldai.core.redaction import default_redactor, read_redactor
@@ -26,8 +25,8 @@ from ldai.store.agentlog.transfer import Selection, export_runs, import_files
 from ldai.store.agentlog.writer import STDOUT
 from ldai.store.database import Store
 
-Traces = Annotated[list[Path], typer.Argument(metavar="FILE...", help=".agentlog files, or folders of them.")]
-Output = Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The file to write. - is standard output.")]
+Traces = Annotated[list[Path], Argument(metavar="FILE...", help=".agentlog files, or folders of them.")]
+Output = Annotated[str, Option("--output", "-o", metavar="FILE", help="The file to write. - is standard output.")]
 
 
 def _say(text: str, data: Json, json: bool, problems: Sequence[Problem] = (), output: str | None = None) -> None:
@@ -44,7 +43,7 @@ def _progress(stage: str) -> Iterator[Progress]:
 
 def import_(
     files: Traces,
-    task: Annotated[str | None, typer.Option("--task", "--task-type", help="The task type to give the runs.")] = None,
+    task: Annotated[str | None, Option("--task", "--task-type", help="The task type to give the runs.")] = None,
     db: Database = None,
     json: AsJson = False,
 ) -> None:
@@ -57,14 +56,12 @@ def import_(
 
 
 def export(
-    ids: Annotated[
-        list[str] | None, typer.Argument(metavar="[ID]...", help="Only these runs, with their shadows.")
-    ] = None,
+    ids: Annotated[list[str] | None, Argument(metavar="[ID]...", help="Only these runs, with their shadows.")] = None,
     output: Output = STDOUT,
-    task: Annotated[str | None, typer.Option("--task", "--config", "--task-type", help="Only this task type.")] = None,
-    kind: Annotated[str | None, typer.Option(help="Only primary, shadow, judge, replay or recorded runs.")] = None,
-    status: Annotated[str | None, typer.Option(help="Only this status, such as completed.")] = None,
-    last: Annotated[str | None, typer.Option(metavar="PERIOD", help="Only this recent, such as 15m or 7d.")] = None,
+    task: Annotated[str | None, Option("--task", "--config", "--task-type", help="Only this task type.")] = None,
+    kind: Annotated[str | None, Option(help="Only primary, shadow, judge, replay or recorded runs.")] = None,
+    status: Annotated[str | None, Option(help="Only this status, such as completed.")] = None,
+    last: Annotated[str | None, Option(metavar="PERIOD", help="Only this recent, such as 15m or 7d.")] = None,
     db: Database = None,
     json: AsJson = False,
 ) -> None:
@@ -88,10 +85,10 @@ def join(files: Traces, output: Output = STDOUT, json: AsJson = False) -> None:
 
 def redact(
     files: Traces,
-    check: Annotated[bool, typer.Option("--check", help="Change nothing, and exit 1 if there is a secret.")] = False,
-    output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write a copy instead.")] = None,
+    check: Annotated[bool, Option("--check", help="Change nothing, and exit 1 if there is a secret.")] = False,
+    output: Annotated[str | None, Option("--output", "-o", metavar="FILE", help="Write a copy instead.")] = None,
     patterns: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="More patterns: JSON or YAML that maps names to expressions.")
+        Path | None, Option(metavar="FILE", help="More patterns: JSON or YAML that maps names to expressions.")
     ] = None,
     json: AsJson = False,
 ) -> None:
@@ -106,4 +103,4 @@ def redact(
     problems = [problem for each in done for problem in each.problems]
     _say("\n".join(texts), {"files": list(map(cleaning_data, done))}, json, problems, output)
     if check and any(each.lines for each in done):
-        raise typer.Exit(1)
+        raise SystemExit(1)

@@ -3,10 +3,11 @@
 import sys
 from typing import Annotated, Literal
 
-import typer
+import click
 
 from ldai.cli import experiment as shared
 from ldai.cli.options import AsJson
+from ldai.cli.signatures import Argument, Option
 from ldai.experiments import diagnose
 from ldai.experiments.options import Options
 from ldai.reports.bisect import render
@@ -16,19 +17,17 @@ from ldai.reports.diagnosis import comment, write_files
 
 @shared.with_options
 def bisect(
-    config_a: Annotated[str | None, typer.Argument(help="The baseline: a file, or FLAGS#CONFIG/VARIATION.")] = None,
-    config_b: Annotated[str | None, typer.Argument(help="The candidate.")] = None,
+    config_a: Annotated[str | None, Argument(help="The baseline: a file, or FLAGS#CONFIG/VARIATION.")] = None,
+    config_b: Annotated[str | None, Argument(help="The candidate.")] = None,
     traces: shared.Traces = None,
     candidate_traces: shared.CandidateTraces = None,
-    shadow: Annotated[
-        str | None, typer.Option(metavar="ID", help="Start from this live shadow, not from files.")
-    ] = None,
+    shadow: Annotated[str | None, Option(metavar="ID", help="Start from this live shadow, not from files.")] = None,
     config: shared.TaskType = None,
     axis: shared.Axis = None,
-    reference: Annotated[str | None, typer.Option(hidden=True)] = None,
-    output_json: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the JSON here.")] = None,
+    reference: Annotated[str | None, Option(hidden=True)] = None,
+    output_json: Annotated[str | None, Option(metavar="FILE", help="Also write the JSON here.")] = None,
     form: Annotated[
-        Literal["terminal", "markdown", "json"], typer.Option("--format", "-f", help="What to print.")
+        Literal["terminal", "markdown", "json"], Option("--format", "-f", help="What to print.")
     ] = "terminal",
     as_json: AsJson = False,
     *,
@@ -45,7 +44,7 @@ def bisect(
             recordings = candidate_traces or reference
             found = diagnose.bisect(config_a, config_b, traces, candidate_traces=recordings, task_type=config, **live)
         else:
-            raise typer.BadParameter("give two configs and --traces, or else --shadow ID.")
+            raise click.BadParameter("give two configs and --traces, or else --shadow ID.")
     write_files(found, output_json, None)
     if as_json or form == "json":
         shared.print_json(found.to_json())

@@ -10,10 +10,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Annotated, NamedTuple
 
-import typer
+import click
 
 from ldai.cli.comparison_options import Control, PairBy, comparison_options, gathers, with_progress
 from ldai.cli.options import AsJson, Database
+from ldai.cli.signatures import Argument, Option
 from ldai.compare import api
 from ldai.compare.options import Options
 from ldai.compare.result import Comparison
@@ -23,21 +24,21 @@ from ldai.reports import terminal
 from ldai.reports.colours import paint_for
 from ldai.reports.severity import Level, fails
 
-ShadowId = Annotated[str | None, typer.Option("--shadow", metavar="ID", help="Only this shadow, or this candidate.")]
+_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+ShadowId = Annotated[str | None, Option("--shadow", metavar="ID", help="Only this shadow, or this candidate.")]
 
 
 class Output(NamedTuple):
     """How to show comparisons. The fields are command-line options."""
 
     as_json: AsJson = False
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")] = False
-    html: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write a web page.")] = None
-    output_json: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the JSON.")] = (
-        None
-    )
+    markdown: Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request.")] = False
+    html: Annotated[Path | None, Option(metavar="FILE", type=_FILE, help="Also write a web page.")] = None
+    output_json: Annotated[Path | None, Option(metavar="FILE", type=_FILE, help="Also write the JSON.")] = None
     fail_on: Annotated[
         Level,
-        typer.Option(metavar="LEVEL", help="Exit 1 on: reject, wait (or reject), never, severe, moderate or minor."),
+        Option(metavar="LEVEL", help="Exit 1 on: reject, wait (or reject), never, severe, moderate or minor."),
     ] = "reject"
 
     def check(self, *inputs: object) -> None:
@@ -66,7 +67,7 @@ class Output(NamedTuple):
             _write(self.output_json, json.dumps(data, indent=2) + "\n")
         if self.html:
             _write(self.html, _view("html").render(comparisons, db, options))
-        raise typer.Exit(fails(comparisons, self.fail_on))
+        raise SystemExit(fails(comparisons, self.fail_on))
 
 
 def _view(name: str) -> ModuleType:
@@ -84,7 +85,7 @@ def _write(path: Path, text: str) -> None:
 def report(
     output: Output,
     options: Options,
-    config: Annotated[str | None, typer.Argument(metavar="[CONFIG]", help="A config's key. Default: all.")] = None,
+    config: Annotated[str | None, Argument(metavar="[CONFIG]", help="A config's key. Default: all.")] = None,
     shadow: ShadowId = None,
     db: Database = None,
 ) -> None:
@@ -105,8 +106,8 @@ def report(
 def diff(
     output: Output,
     options: Options,
-    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="An .agentlog file, or a folder of them.")],
-    candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="The same, after the change.")],
+    baseline: Annotated[str, Argument(metavar="BASELINE", help="An .agentlog file, or a folder of them.")],
+    candidate: Annotated[str, Argument(metavar="CANDIDATE", help="The same, after the change.")],
     pair_by: PairBy = None,
     control: Control = None,
 ) -> None:
@@ -122,11 +123,11 @@ def pairs(
     options: Options,
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[CONFIG | BASELINE CANDIDATE]", help="A config in the store, or two recordings."),
+        Argument(metavar="[CONFIG | BASELINE CANDIDATE]", help="A config in the store, or two recordings."),
     ] = None,
-    axis: Annotated[str | None, typer.Option("--axis", metavar="AXIS", help="Only pairs with harm on it.")] = None,
-    search: Annotated[str, typer.Option(metavar="TEXT", help="Only pairs that hold this text.")] = "",
-    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=0, help="How many; 0 for all.")] = 10,
+    axis: Annotated[str | None, Option("--axis", metavar="AXIS", help="Only pairs with harm on it.")] = None,
+    search: Annotated[str, Option(metavar="TEXT", help="Only pairs that hold this text.")] = "",
+    limit: Annotated[int, Option("--limit", "-n", metavar="N", min=0, help="How many; 0 for all.")] = 10,
     shadow: ShadowId = None,
     db: Database = None,
     pair_by: PairBy = None,

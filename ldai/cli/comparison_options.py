@@ -9,9 +9,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
-import typer
-
 from ldai.cli.prices import PricesFile
+from ldai.cli.signatures import Option
 from ldai.compare.options import Options
 from ldai.core.errors import InputError
 from ldai.reports.status_line import StatusLine
@@ -22,15 +21,15 @@ _OTHER_KINDS = ("llm", "procedure", "schema", "factuality", "refusal", "tone")
 
 PairBy = Annotated[
     str | None,
-    typer.Option(metavar="KEY", help="Pair recordings by a tag's name, by file or by position. Default: by content."),
+    Option(metavar="KEY", help="Pair recordings by a tag's name, by file or by position. Default: by content."),
 ]
 Control = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A second recording of the baseline, whose drift is the noise floor.")
+    str | None, Option(metavar="FILE", help="A second recording of the baseline, whose drift is the noise floor.")
 ]
 
 
 def _text(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
+    return Option(metavar=metavar, help=help)
 
 
 def comparison_options(
@@ -43,18 +42,18 @@ def comparison_options(
     ] = None,
     scores: Annotated[str | None, _text("FILE", "Rewards or labels, as CSV or JSONL.")] = None,
     judge: Annotated[str | None, _text("MODEL", 'A model, an AI Config\'s key, or "own". This spends money.')] = None,
-    judge_max_cost: Annotated[float | None, typer.Option(metavar="USD", min=0, help="Stop judging here.")] = None,
-    judge_max_pairs: Annotated[int | None, typer.Option(metavar="N", min=0, help="Judge at most this many.")] = None,
-    judge_concurrency: Annotated[int | None, typer.Option(metavar="N", min=1, help="Judge calls at once.")] = None,
+    judge_max_cost: Annotated[float | None, Option(metavar="USD", min=0, help="Stop judging here.")] = None,
+    judge_max_pairs: Annotated[int | None, Option(metavar="N", min=0, help="Judge at most this many.")] = None,
+    judge_concurrency: Annotated[int | None, Option(metavar="N", min=1, help="Judge calls at once.")] = None,
     flags: Annotated[str | None, _text("FILE", "The flags file. Default: LDAI_FLAGS or LD_SDK_KEY.")] = None,
     prices: PricesFile = None,
     semantic: Annotated[
         str | None, _text("MEASURE", "auto (default), lexical, embeddings or a model's folder.")
     ] = None,
     # These three are shadow-diff's. A comparison here draws no random numbers, so the seed changes nothing.
-    judge_model: Annotated[str | None, typer.Option(hidden=True)] = None,
-    judge_backend: Annotated[str | None, typer.Option(hidden=True)] = None,
-    seed: Annotated[int | None, typer.Option(hidden=True)] = None,
+    judge_model: Annotated[str | None, Option(hidden=True)] = None,
+    judge_backend: Annotated[str | None, Option(hidden=True)] = None,
+    seed: Annotated[int | None, Option(hidden=True)] = None,
 ) -> Options:
     return Options(
         margins=dict(map(_margin, _listed(margin))),

@@ -3,11 +3,10 @@
 import sys
 from typing import Annotated, Literal
 
-import typer
-
 from ldai.cli import experiment as shared
 from ldai.cli.comparison_options import comparison_options, gathers
 from ldai.cli.options import AsJson
+from ldai.cli.signatures import Option
 from ldai.experiments import fix_check
 from ldai.experiments.diagnose import diagnose
 from ldai.experiments.options import Options
@@ -18,31 +17,27 @@ from ldai.reports.diagnosis import write_files, write_json
 
 @shared.with_options
 def diagnose_pr(
-    candidate_config: Annotated[str, typer.Option(metavar="CONFIG", help="A file, or FLAGS#CONFIG/VARIATION.")],
-    baseline_config: Annotated[str | None, typer.Option(metavar="CONFIG", help="What is served today.")] = None,
+    candidate_config: Annotated[str, Option(metavar="CONFIG", help="A file, or FLAGS#CONFIG/VARIATION.")],
+    baseline_config: Annotated[str | None, Option(metavar="CONFIG", help="What is served today.")] = None,
     baseline_ref: Annotated[
         str | None,
-        typer.Option(metavar="REF", help="Without --baseline-config: take the candidate's file at this commit."),
+        Option(metavar="REF", help="Without --baseline-config: take the candidate's file at this commit."),
     ] = None,
     traces: shared.Traces = None,
     candidate_traces: shared.CandidateTraces = None,
-    out: Annotated[str | None, typer.Option(metavar="FILE", help="Write the JSON report here.")] = None,
-    pr_comment: Annotated[str | None, typer.Option(metavar="FILE", help="Write the Markdown comment here.")] = None,
+    out: Annotated[str | None, Option(metavar="FILE", help="Write the JSON report here.")] = None,
+    pr_comment: Annotated[str | None, Option(metavar="FILE", help="Write the Markdown comment here.")] = None,
     fail_on: Annotated[
         Literal["none", "reject", "probe", "wait", "hold", "stop"],
-        typer.Option(
-            help="Exit 1 on reject (also hold, stop); on any affected trace (probe); or unless promoted (wait)."
-        ),
+        Option(help="Exit 1 on reject (also hold, stop); on any affected trace (probe); or unless promoted (wait)."),
     ] = "reject",
     config: shared.TaskType = None,
     axis: shared.Axis = None,
-    max_traces: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Use a sample. Replays default to 200.")
-    ] = None,
-    changed_files: Annotated[list[str] | None, typer.Option(metavar="FILE", help="Prompt files to point at.")] = None,
+    max_traces: Annotated[int | None, Option(metavar="N", min=1, help="Use a sample. Replays default to 200.")] = None,
+    changed_files: Annotated[list[str] | None, Option(metavar="FILE", help="Prompt files to point at.")] = None,
     as_json: AsJson = False,
-    _resamples: Annotated[int, typer.Option("--n-bootstrap", hidden=True)] = 0,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", hidden=True)] = False,
+    _resamples: Annotated[int, Option("--n-bootstrap", hidden=True)] = 0,
+    verbose: Annotated[bool, Option("--verbose", "-v", hidden=True)] = False,
     *,
     options: Options,
 ) -> None:
@@ -75,15 +70,15 @@ gate_pr = diagnose_pr
 
 @gathers("options", comparison_options)
 def verify_fix(
-    report: Annotated[str, typer.Option(metavar="FILE", help="The JSON report of diagnose-pr.")],
-    traces: Annotated[list[str], typer.Option(metavar="PATH", help="The baseline's recordings, as diagnosed.")],
-    fixed_traces: Annotated[list[str], typer.Option(metavar="PATH", help="Recordings of the fixed candidate.")],
-    out: Annotated[str | None, typer.Option(metavar="FILE", help="Write the JSON here.")] = None,
+    report: Annotated[str, Option(metavar="FILE", help="The JSON report of diagnose-pr.")],
+    traces: Annotated[list[str], Option(metavar="PATH", help="The baseline's recordings, as diagnosed.")],
+    fixed_traces: Annotated[list[str], Option(metavar="PATH", help="Recordings of the fixed candidate.")],
+    out: Annotated[str | None, Option(metavar="FILE", help="Write the JSON here.")] = None,
     affected_threshold: Annotated[
-        float, typer.Option(metavar="SHARE", min=0, max=1, help="Of the affected traces, this share must recover.")
+        float, Option(metavar="SHARE", min=0, max=1, help="Of the affected traces, this share must recover.")
     ] = 0.9,
     safe_ceiling: Annotated[
-        float, typer.Option(metavar="SHARE", min=0, max=1, help="Of the others, this share may regress.")
+        float, Option(metavar="SHARE", min=0, max=1, help="Of the others, this share may regress.")
     ] = 0.02,
     as_json: AsJson = False,
     *,
@@ -96,4 +91,4 @@ def verify_fix(
     if out:
         write_json(out, check.to_json())
     shared.print_json(check.to_json()) if as_json else print(render_fix_check(check, paint_for(sys.stdout)))
-    raise typer.Exit(int(bool(check.fail_reasons)))
+    raise SystemExit(int(bool(check.fail_reasons)))

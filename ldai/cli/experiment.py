@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, NoReturn, cast
 
-import typer
-
 from ldai.cli.comparison_options import Command, comparison_options, gathers, with_progress
 from ldai.cli.options import Database
+from ldai.cli.signatures import Option
 from ldai.compare import options as comparison
 from ldai.core.errors import InputError
 from ldai.core.values import Json
@@ -22,16 +21,16 @@ from ldai.experiments.spend import Spend
 from ldai.reports.progress import progress_text
 from ldai.reports.status_line import StatusLine
 
-Axis = Annotated[str | None, typer.Option("--axis", metavar="AXIS", help="Search on this axis alone.")]
+Axis = Annotated[str | None, Option("--axis", metavar="AXIS", help="Search on this axis alone.")]
 TaskType = Annotated[
-    str | None, typer.Option("--config", "--task-type", metavar="KEY", help="The config whose stored runs to use.")
+    str | None, Option("--config", "--task-type", metavar="KEY", help="The config whose stored runs to use.")
 ]
 Traces = Annotated[
     list[str] | None,
-    typer.Option(metavar="PATH", help="The baseline's .agentlog files or folders. Default: the store."),
+    Option(metavar="PATH", help="The baseline's .agentlog files or folders. Default: the store."),
 ]
 CandidateTraces = Annotated[
-    list[str] | None, typer.Option(metavar="PATH", help="The candidate's own recordings. Files pair by name.")
+    list[str] | None, Option(metavar="PATH", help="The candidate's own recordings. Files pair by name.")
 ]
 
 _STOPPING = b"\nWaiting for the replays under way. Press Ctrl-C again to leave now.\n"
@@ -41,23 +40,21 @@ def _options(
     comparing: comparison.Options,
     backend: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="live (each config's own provider), one provider for all, or none."),
+        Option(metavar="NAME", help="live (each config's own provider), one provider for all, or none."),
     ] = None,
     handler: Annotated[
-        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Answer replays with your own handler.")
+        str | None, Option(metavar="MODULE:FUNCTION", help="Answer replays with your own handler.")
     ] = None,
     base_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="Answer replays from this OpenAI-compatible server.")
+        str | None, Option(metavar="URL", help="Answer replays from this OpenAI-compatible server.")
     ] = None,
-    max_cost: Annotated[
-        float | None, typer.Option(metavar="USD", help="Start no replay that would go past this.")
-    ] = None,
-    concurrency: Annotated[int, typer.Option(metavar="N", help="Replays under way at once.")] = 8,
+    max_cost: Annotated[float | None, Option(metavar="USD", help="Start no replay that would go past this.")] = None,
+    concurrency: Annotated[int, Option(metavar="N", help="Replays under way at once.")] = 8,
     timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0.001, max=86_400, help="The time that one replay may take.")
+        float, Option(metavar="SECONDS", min=0.001, max=86_400, help="The time that one replay may take.")
     ] = 120,
     resume: Annotated[
-        bool, typer.Option("--resume/--no-resume", help="Keep progress, and go on from an earlier try.")
+        bool, Option("--resume/--no-resume", help="Keep progress, and go on from an earlier try.")
     ] = True,
     db: Database = None,
 ) -> Options:
@@ -122,4 +119,4 @@ def print_json(data: Json) -> None:
 
 
 def leave(spend: Spend, failed: bool) -> NoReturn:
-    raise typer.Exit(130 if spend.stopped == "interrupted" else int(failed))
+    raise SystemExit(130 if spend.stopped == "interrupted" else int(failed))

@@ -5,9 +5,8 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from ldai.cli.options import AsJson
+from ldai.cli.signatures import Argument, Option
 from ldai.core.errors import InputError
 from ldai.reports.counting import counting
 from ldai.reports.rules import gate_json, gate_text
@@ -21,10 +20,10 @@ _NO_POLICY = (
 
 
 def gate(
-    trace: Annotated[Path, typer.Argument(metavar="TRACE", help="An .agentlog file, or a folder of them.")],
-    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="The rules, as YAML or JSON.")] = None,
-    ltl: Annotated[list[str] | None, typer.Option(metavar="FORMULA", help="A formula that must hold.")] = None,
-    fail_on: Annotated[str | None, typer.Option(hidden=True)] = None,
+    trace: Annotated[Path, Argument(metavar="TRACE", help="An .agentlog file, or a folder of them.")],
+    policy: Annotated[Path | None, Option(metavar="FILE", help="The rules, as YAML or JSON.")] = None,
+    ltl: Annotated[list[str] | None, Option(metavar="FORMULA", help="A formula that must hold.")] = None,
+    fail_on: Annotated[str | None, Option(hidden=True)] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a trace against a policy. Exits 1 on a false formula, or a violation of severity error or critical."""
@@ -33,4 +32,4 @@ def gate(
     with StatusLine(sys.stderr, quiet_for=2) as line:
         result = check_trace(trace, policy, ltl, watch=lambda runs: counting(runs, line))
     print(json.dumps(gate_json(result)) if as_json else gate_text(result))
-    raise typer.Exit(result.blocking)
+    raise SystemExit(result.blocking)

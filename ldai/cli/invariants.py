@@ -5,9 +5,8 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from ldai.cli.options import AsJson, Database
+from ldai.cli.signatures import Argument, Option, group
 from ldai.core.errors import InputError, ProviderError
 from ldai.reports import invariants as view
 from ldai.reports.counting import counting
@@ -19,20 +18,15 @@ from ldai.rules.learning import learner
 from ldai.rules.served import require_task, served_runs
 from ldai.store.database import Store
 
-app = typer.Typer(help="Learn invariants from runs, and check runs against them.", no_args_is_help=True)
-
-Task = Annotated[str, typer.Argument(metavar="TASK", help="A task type, or a config's key.")]
-Id = Annotated[str, typer.Argument(metavar="ID", help="An invariant's id, as `ldai eval show` lists it.")]
+Task = Annotated[str, Argument(metavar="TASK", help="A task type, or a config's key.")]
+Id = Annotated[str, Argument(metavar="ID", help="An invariant's id, as `ldai eval show` lists it.")]
 
 
-@app.command()
 def learn(
     task: Task,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="How many of the latest runs to read.")] = 50,
-    threshold: Annotated[float, typer.Option(help="Keep the invariants that score above this.")] = learner.THRESHOLD,
-    model: Annotated[
-        str | None, typer.Option(metavar="[PROVIDER:]MODEL", help="Have this model propose checks too.")
-    ] = None,
+    limit: Annotated[int, Option("--limit", "-n", min=1, help="How many of the latest runs to read.")] = 50,
+    threshold: Annotated[float, Option(help="Keep the invariants that score above this.")] = learner.THRESHOLD,
+    model: Annotated[str | None, Option(metavar="[PROVIDER:]MODEL", help="Have this model propose checks too.")] = None,
     db: Database = None,
     as_json: AsJson = False,
 ) -> None:
@@ -52,14 +46,13 @@ def learn(
     print(json.dumps(view.learned_json(learned)) if as_json else view.lesson_text(learned, lesson, model))
 
 
-@app.command()
 def run(
-    run_id: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or any unique start of it.")],
-    task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="Default: the run's own task type.")] = None,
+    run_id: Annotated[str, Argument(metavar="RUN", help="A run's id, or any unique start of it.")],
+    task: Annotated[str | None, Argument(metavar="[TASK]", help="Default: the run's own task type.")] = None,
     judge: Annotated[
-        str | None, typer.Option(metavar="[PROVIDER:]MODEL", help="Default: the model that proposed each criterion.")
+        str | None, Option(metavar="[PROVIDER:]MODEL", help="Default: the model that proposed each criterion.")
     ] = None,
-    no_judge: Annotated[bool, typer.Option("--no-judge", help="Call no model.")] = False,
+    no_judge: Annotated[bool, Option("--no-judge", help="Call no model.")] = False,
     db: Database = None,
     as_json: AsJson = False,
 ) -> None:
@@ -73,10 +66,9 @@ def run(
     print(json.dumps(view.evaluation_json(evaluation)) if as_json else view.evaluation_text(evaluation))
     if evaluation.having("unjudged") and not evaluation.blocking:
         raise ProviderError("The judge gave no score, so the run is not fully checked. --no-judge leaves it out.")
-    raise typer.Exit(evaluation.blocking)
+    raise SystemExit(evaluation.blocking)
 
 
-@app.command()
 def show(task: Task, db: Database = None, as_json: AsJson = False) -> None:
     """List the invariants of a task type."""
     with Store(db) as store:
@@ -84,13 +76,11 @@ def show(task: Task, db: Database = None, as_json: AsJson = False) -> None:
     print(json.dumps(view.learned_json(learned)) if as_json else view.learned_text(learned))
 
 
-@app.command()
 def pin(invariant_id: Id, db: Database = None) -> None:
     """Keep an invariant as it is through every later learn."""
     _set_pinned(invariant_id, db, True)
 
 
-@app.command()
 def unpin(invariant_id: Id, db: Database = None) -> None:
     """Let the next learn revise or drop an invariant again."""
     _set_pinned(invariant_id, db, False)
@@ -102,12 +92,11 @@ def _set_pinned(invariant_id: str, db: str | None, pinned: bool) -> None:
     print(printable(f'{"Pinned" if pinned else "Unpinned"} for "{task}": {invariant.description}'))
 
 
-@app.command()
 def export(
     task: Task,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: standard output.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: standard output.")] = None,
     db: Database = None,
-    _: Annotated[bool, typer.Option("--json", help="It is always JSON.")] = False,
+    _: Annotated[bool, Option("--json", help="It is always JSON.")] = False,
 ) -> None:
     """Write the invariants as a policy for `ldai gate` and `--policy`."""
     with Store(db) as store:
@@ -119,3 +108,6 @@ def export(
         sys.stdout.write(text)
     if left_out := len(learned.invariants) - len(policy["rules"]):
         print(f"The gate calls no model, so the judge's criteria ({left_out}) are left out.", file=sys.stderr)
+
+
+app = group("Learn invariants from runs, and check runs against them.", learn, run, show, pin, unpin, export)

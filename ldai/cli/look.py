@@ -5,10 +5,9 @@ import sys
 import time
 from typing import Annotated
 
-import typer
-
 from ldai.cli.options import AsJson, Database
 from ldai.cli.prices import PricesFile
+from ldai.cli.signatures import Argument, Option
 from ldai.core.periods import read_period
 from ldai.core.prices import read_prices
 from ldai.reports import cost as cost_view, inspect as inspect_view, traces as traces_view, waterfall as waterfall_view
@@ -19,8 +18,8 @@ from ldai.store.database import Store
 from ldai.store.families import Filter, family, read_tags, recent
 from ldai.store.spend import By
 
-RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id, or any unique start of it.")]
-Task = Annotated[str | None, typer.Option("--task", "--config", "--task-type", help="Only this config or task type.")]
+RunId = Annotated[str, Argument(metavar="ID", help="A run's id, or any unique start of it.")]
+Task = Annotated[str | None, Option("--task", "--config", "--task-type", help="Only this config or task type.")]
 
 
 def _width() -> int:
@@ -33,13 +32,13 @@ def _say_why_empty(store: Store, otherwise: str, json: bool) -> None:
 
 def traces(
     task: Task = None,
-    status: Annotated[str | None, typer.Option(help="Only this status, such as failed, timed_out or lost.")] = None,
-    kind: Annotated[str | None, typer.Option(help="Only primary, shadow, judge, replay or recorded runs.")] = None,
-    model: Annotated[str | None, typer.Option(help="Only models whose name contains this.")] = None,
-    tag: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Only runs with this tag.")] = None,
-    trace: Annotated[str | None, typer.Option(metavar="ID", help="Only the runs of this trace.")] = None,
-    last: Annotated[str | None, typer.Option(metavar="PERIOD", help="Only this recent, such as 15m or 7d.")] = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=100_000, help="How many runs to list.")] = 20,
+    status: Annotated[str | None, Option(help="Only this status, such as failed, timed_out or lost.")] = None,
+    kind: Annotated[str | None, Option(help="Only primary, shadow, judge, replay or recorded runs.")] = None,
+    model: Annotated[str | None, Option(help="Only models whose name contains this.")] = None,
+    tag: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Only runs with this tag.")] = None,
+    trace: Annotated[str | None, Option(metavar="ID", help="Only the runs of this trace.")] = None,
+    last: Annotated[str | None, Option(metavar="PERIOD", help="Only this recent, such as 15m or 7d.")] = None,
+    limit: Annotated[int, Option("--limit", "-n", min=1, max=100_000, help="How many runs to list.")] = 20,
     prices_file: PricesFile = None,
     db: Database = None,
     json: AsJson = False,
@@ -59,7 +58,7 @@ def traces(
 
 def inspect(
     run_id: RunId,
-    full: Annotated[bool, typer.Option("--full", help="Show each text whole, not just its first line.")] = False,
+    full: Annotated[bool, Option("--full", help="Show each text whole, not just its first line.")] = False,
     prices_file: PricesFile = None,
     db: Database = None,
     json: AsJson = False,
@@ -84,8 +83,8 @@ def waterfall(run_id: RunId, db: Database = None, json: AsJson = False) -> None:
 
 
 def cost(
-    last: Annotated[str, typer.Option(metavar="PERIOD", help="How far back, such as 24h or 30d.")] = "7d",
-    by: Annotated[By, typer.Option(help="What a row is. A config's rows are its variations.")] = "model",
+    last: Annotated[str, Option(metavar="PERIOD", help="How far back, such as 24h or 30d.")] = "7d",
+    by: Annotated[By, Option(help="What a row is. A config's rows are its variations.")] = "model",
     task: Task = None,
     prices_file: PricesFile = None,
     db: Database = None,

@@ -5,13 +5,14 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
+from ldai.cli.signatures import InOrder, command
 from ldai.core.errors import LdaiError
 
-# Name: (module in this package, a function or a Typer in it, one line of help).
+# Name: (module in this package, a function or a group in it, one line of help).
 COMMANDS = {
     "init": ("init", "init", "Write a starter flags file and app."),
     "flags": ("flags", "app", "Check a flags file, or explain what a context gets."),
@@ -45,40 +46,24 @@ COMMANDS = {
 }
 
 
-def _version(wanted: bool) -> None:
-    if wanted:
-        print(importlib.import_module("importlib.metadata").version("ldai-shadow"))
-        raise typer.Exit
+_ABOUT = """Try a prompt or model on real traffic without serving it, and get a verdict you can trust.
+
+Exit status: 0 fine, 1 a regression or violation was found, 2 bad input or usage.
+"""
 
 
-def _root(
-    _: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False,
-) -> None:
-    """Try a prompt or model on real traffic without serving it, and get a verdict you can trust.
-
-    Exit status: 0 fine, 1 a regression or violation was found, 2 bad input or usage.
-    """
-
-
-def _build(chosen: str | None) -> typer.Typer:
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+def _build(chosen: str | None) -> click.Group:
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    app = click.version_option(package_name="ldai-shadow", message="%(version)s")(
+        InOrder(help=_ABOUT, context_settings=settings)
     )
-    app.callback()(_root)
     if chosen not in COMMANDS:
         for name, (_, _, summary) in COMMANDS.items():
-            app.command(name, short_help=summary)(lambda: None)
+            app.add_command(click.Command(name, short_help=summary))
         return app
     module, attribute, _ = COMMANDS[chosen]
-    command = getattr(importlib.import_module(f"ldai.cli.{module}"), attribute)
-    if isinstance(command, typer.Typer):
-        app.add_typer(command, name=chosen)
-    else:
-        app.command(chosen, context_settings=getattr(command, "context_settings", None))(command)
+    found = getattr(importlib.import_module(f"ldai.cli.{module}"), attribute)
+    app.add_command(found if isinstance(found, click.Group) else command(found, chosen), chosen)
     return app
 
 
@@ -89,13 +74,22 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         with contextlib.suppress(AttributeError):
             stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        _build(next((word for word in args if word != "--"), None))(args, prog_name="ldai")
+        app = _build(next((word for word in args if word != "--"), None))
+        # click's own main would exit 1 for Ctrl-C or a closed pipe, and 1 means a regression here.
+        with app.make_context("ldai", args) as context:
+            app.invoke(context)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except (LdaiError, OSError) as error:
         text = importlib.import_module("ldai.reports.text")
         print(f"ldai: {text.printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+    except click.exceptions.Exit as ended:
+        sys.exit(ended.exit_code)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(130)
     sys.exit(0)

@@ -4,22 +4,21 @@ import contextlib
 import sys
 from typing import Annotated
 
-import typer
-
 from ldai.cli.options import Database
+from ldai.cli.signatures import Option
 from ldai.core.extras import load_extra
 
 
 def mcp_serve(
     db: Database = None,
-    allow_spend: Annotated[bool, typer.Option("--allow-spend", help="Let tools run judges and replays.")] = False,
+    allow_spend: Annotated[bool, Option("--allow-spend", help="Let tools run judges and replays.")] = False,
     max_cost: Annotated[
-        float | None, typer.Option(metavar="USD", min=0, help="What one tool call may spend. Default: 1.")
+        float | None, Option(metavar="USD", min=0, help="What one tool call may spend. Default: 1.")
     ] = None,
     handler: Annotated[
-        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own handler, in place of the providers.")
+        str | None, Option(metavar="MODULE:FUNCTION", help="Your own handler, in place of the providers.")
     ] = None,
-    flags: Annotated[str | None, typer.Option(metavar="FILE", help="Where named configs and judges are.")] = None,
+    flags: Annotated[str | None, Option(metavar="FILE", help="Where named configs and judges are.")] = None,
 ) -> None:
     """Serve traces, inspect, report, diff, pairs, gate, diagnose and verify to an MCP client, over stdio.
 

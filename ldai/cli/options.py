@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-import typer
+from ldai.cli.signatures import Option
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Database = Annotated[
     str | None,
-    typer.Option("--db", metavar="PATH|URL", help="The store. Default: LDAI_DB, or else ~/.ldai/ldai.db."),
+    Option("--db", metavar="PATH|URL", help="The store. Default: LDAI_DB, or else ~/.ldai/ldai.db."),
 ]

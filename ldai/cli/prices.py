@@ -2,12 +2,10 @@
 
 from typing import Annotated
 
-import typer
+from ldai.cli.signatures import Option
 
 # The second name is shadow-diff's.
 PricesFile = Annotated[
     str | None,
-    typer.Option(
-        "--prices", "--pricing", metavar="FILE", envvar="LDAI_PRICES", help="Your own prices, as JSON or YAML."
-    ),
+    Option("--prices", "--pricing", metavar="FILE", envvar="LDAI_PRICES", help="Your own prices, as JSON or YAML."),
 ]

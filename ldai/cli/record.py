@@ -4,19 +4,16 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
+from ldai.cli.signatures import Argument, Option
 from ldai.recording.command import record_command
 from ldai.reports.recording import recorded_text
 
 
 def record(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The program and its arguments.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path("trace.agentlog"),
-    tags: Annotated[
-        str, typer.Option(metavar="K=V,...", envvar="SHADOW_SESSION_TAGS", help="Tags for the trace.")
-    ] = "",
-    auto_instrument: Annotated[bool, typer.Option(help="Capture the calls of the OpenAI and Anthropic SDKs.")] = True,
+    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="The program and its arguments.")],
+    output: Annotated[Path, Option("--output", "-o", help="The file to write.")] = Path("trace.agentlog"),
+    tags: Annotated[str, Option(metavar="K=V,...", envvar="SHADOW_SESSION_TAGS", help="Tags for the trace.")] = "",
+    auto_instrument: Annotated[bool, Option(help="Capture the calls of the OpenAI and Anthropic SDKs.")] = True,
 ) -> None:
     """Record the model calls of a program and of its child processes, with no change to it.
 
@@ -26,7 +23,7 @@ def record(
     """
     recorded = record_command(command, output, tags, auto_instrument)
     print(recorded_text(recorded, output), file=sys.stderr)
-    raise typer.Exit(recorded.status)
+    raise SystemExit(recorded.status)
 
 
 # Options after the program's name are the program's, even without "--".

@@ -4,10 +4,11 @@ import re
 import sys
 from typing import Annotated, Literal
 
-import typer
+import click
 
 from ldai.cli import experiment as shared
 from ldai.cli.options import AsJson
+from ldai.cli.signatures import Argument, Option
 from ldai.experiments.options import Options
 from ldai.experiments.replay import replay as replay_traffic
 from ldai.experiments.rerun import Walk
@@ -20,42 +21,34 @@ _RUN_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]*")
 
 @shared.with_options
 def replay(
-    target: Annotated[
-        str, typer.Argument(metavar="CONFIG|RUN", help="A config file or FLAGS#CONFIG/VARIATION; or a run.")
-    ],
+    target: Annotated[str, Argument(metavar="CONFIG|RUN", help="A config file or FLAGS#CONFIG/VARIATION; or a run.")],
     baseline: Annotated[
         list[str] | None,
-        typer.Option("--baseline", "--traces", metavar="PATH", help=".agentlog files or folders. Default: the store."),
+        Option("--baseline", "--traces", metavar="PATH", help=".agentlog files or folders. Default: the store."),
     ] = None,
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the replays here.")
-    ] = None,
-    swap_step: Annotated[
-        int | None, typer.Option(metavar="N", help="Run only this step of RUN, counted from 1.")
-    ] = None,
-    with_input: Annotated[str | None, typer.Option(metavar="TEXT", help="That step's last user message.")] = None,
-    with_model: Annotated[str | None, typer.Option(metavar="MODEL", help="That step's model.")] = None,
-    rerun_baseline: Annotated[bool, typer.Option("--rerun-baseline", help="Run both sides, in mixed order.")] = False,
-    max_traces: Annotated[int | None, typer.Option(metavar="N", min=1, help="Replay a sample of this many.")] = None,
+    output: Annotated[str | None, Option("--output", "-o", metavar="FILE", help="Write the replays here.")] = None,
+    swap_step: Annotated[int | None, Option(metavar="N", help="Run only this step of RUN, counted from 1.")] = None,
+    with_input: Annotated[str | None, Option(metavar="TEXT", help="That step's last user message.")] = None,
+    with_model: Annotated[str | None, Option(metavar="MODEL", help="That step's model.")] = None,
+    rerun_baseline: Annotated[bool, Option("--rerun-baseline", help="Run both sides, in mixed order.")] = False,
+    max_traces: Annotated[int | None, Option(metavar="N", min=1, help="Replay a sample of this many.")] = None,
     fail_on: Annotated[
         Literal["none", "reject"] | None,
-        typer.Option(help="Exit 1 on this verdict. Default: reject, or none with --output."),
+        Option(help="Exit 1 on this verdict. Default: reject, or none with --output."),
     ] = None,
     lock_step: Annotated[
-        bool, typer.Option("--lock-step", help="Send every recorded request, whatever the answers.")
+        bool, Option("--lock-step", help="Send every recorded request, whatever the answers.")
     ] = False,
-    agent_loop: Annotated[
-        bool, typer.Option("--agent-loop", help="Go on past calls that the recording lacks.")
-    ] = False,
-    tool_backend: Annotated[Literal["replay", "stub"], typer.Option(help="What answers tool calls.")] = "replay",
+    agent_loop: Annotated[bool, Option("--agent-loop", help="Go on past calls that the recording lacks.")] = False,
+    tool_backend: Annotated[Literal["replay", "stub"], Option(help="What answers tool calls.")] = "replay",
     novel_tool_policy: Annotated[
         Literal["strict", "stub", "fuzzy"] | None,
-        typer.Option(help="For a call that the recording lacks. Default: strict, or stub with --agent-loop."),
+        Option(help="For a call that the recording lacks. Default: strict, or stub with --agent-loop."),
     ] = None,
-    max_turns: Annotated[int, typer.Option(metavar="N", min=1, help="Model calls in one tool loop.")] = 32,
-    branch_at: Annotated[int, typer.Option(metavar="N", min=0, help="Keep each file's first N turns as recorded.")] = 0,
-    _partial: Annotated[bool, typer.Option("--partial", hidden=True)] = False,
-    reference: Annotated[str | None, typer.Option(metavar="FILE", help="The answers for --backend positional.")] = None,
+    max_turns: Annotated[int, Option(metavar="N", min=1, help="Model calls in one tool loop.")] = 32,
+    branch_at: Annotated[int, Option(metavar="N", min=0, help="Keep each file's first N turns as recorded.")] = 0,
+    _partial: Annotated[bool, Option("--partial", hidden=True)] = False,
+    reference: Annotated[str | None, Option(metavar="FILE", help="The answers for --backend positional.")] = None,
     config: shared.TaskType = None,
     as_json: AsJson = False,
     *,
@@ -73,9 +66,9 @@ def replay(
         shared.print_json(swap_json(swapped)) if as_json else print(render_swap(swapped, paint))
         return
     if with_input is not None or with_model:
-        raise typer.BadParameter("--with-input and --with-model need --swap-step N.")
+        raise click.BadParameter("--with-input and --with-model need --swap-step N.")
     if _RUN_ID.fullmatch(target) and not baseline:
-        raise typer.BadParameter(f'a run needs --swap-step N. "ldai inspect {target}" lists its steps.')
+        raise click.BadParameter(f'a run needs --swap-step N. "ldai inspect {target}" lists its steps.')
     novel = "stub" if stub_all else novel_tool_policy or ("stub" if agent_loop else "strict")
     with shared.running(options, output) as live:
         done = replay_traffic(

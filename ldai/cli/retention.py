@@ -6,9 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
-import typer
-
 from ldai.cli.options import AsJson, Database
+from ldai.cli.signatures import Argument, Option
 from ldai.core.periods import read_period
 from ldai.reports.figures import counted
 from ldai.reports.run_data import as_json
@@ -17,7 +16,7 @@ from ldai.reports.text import printable
 from ldai.store import retention
 from ldai.store.database import Store
 
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Count what would go, and delete nothing.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Count what would go, and delete nothing.")]
 
 
 def _words(deleted: retention.Deleted, dry_run: bool) -> str:
@@ -34,8 +33,8 @@ def _run(store: Store, delete: Callable[..., retention.Deleted], dry_run: bool, 
 
 
 def prune(
-    older_than: Annotated[str, typer.Option(metavar="PERIOD", help="The age from which runs go, such as 30d.")],
-    compact: Annotated[bool, typer.Option("--compact", help="Then shrink the file. Writers wait meanwhile.")] = False,
+    older_than: Annotated[str, Option(metavar="PERIOD", help="The age from which runs go, such as 30d.")],
+    compact: Annotated[bool, Option("--compact", help="Then shrink the file. Writers wait meanwhile.")] = False,
     dry_run: DryRun = False,
     db: Database = None,
     json: AsJson = False,
@@ -49,10 +48,10 @@ def prune(
 
 
 def forget(
-    key: Annotated[str | None, typer.Argument(metavar="KEY", help="The context's key.")] = None,
-    kind: Annotated[str, typer.Option(help="The context's kind.")] = "user",
-    context: Annotated[str | None, typer.Option(metavar="KEY", help="The same as the argument.")] = None,
-    conversation: Annotated[str | None, typer.Option(metavar="ID", help="Delete a conversation instead.")] = None,
+    key: Annotated[str | None, Argument(metavar="KEY", help="The context's key.")] = None,
+    kind: Annotated[str, Option(help="The context's kind.")] = "user",
+    context: Annotated[str | None, Option(metavar="KEY", help="The same as the argument.")] = None,
+    conversation: Annotated[str | None, Option(metavar="ID", help="Delete a conversation instead.")] = None,
     dry_run: DryRun = False,
     db: Database = None,
     json: AsJson = False,

@@ -5,9 +5,8 @@ import sys
 import time
 from typing import Annotated
 
-import typer
-
 from ldai.cli.options import AsJson, Database
+from ldai.cli.signatures import Argument, Option
 from ldai.core.errors import InputError
 from ldai.core.periods import read_period
 from ldai.reports.counting import counting
@@ -25,12 +24,12 @@ _NO_PATHS = (
 
 
 def scan(
-    paths: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    paths: Annotated[list[str] | None, Argument(metavar="")] = None,
     task: Annotated[
-        str | None, typer.Option("--task", "--config", "--task-type", help="Only this config or task type.")
+        str | None, Option("--task", "--config", "--task-type", help="Only this config or task type.")
     ] = None,
-    last: Annotated[str | None, typer.Option(metavar="PERIOD", help="Only runs this recent, such as 7d.")] = None,
-    patterns: Annotated[str | None, typer.Option(hidden=True)] = None,
+    last: Annotated[str | None, Option(metavar="PERIOD", help="Only runs this recent, such as 7d.")] = None,
+    patterns: Annotated[str | None, Option(hidden=True)] = None,
     db: Database = None,
     as_json: AsJson = False,
 ) -> None:
@@ -50,4 +49,4 @@ def scan(
             print(printable(store.why_empty() or "No completed run matches."), file=sys.stderr if as_json else None)
     if as_json or scans:
         print(json.dumps(scan_json(scans)) if as_json else scan_text(scans))
-    raise typer.Exit(any(found.changes for found in scans))
+    raise SystemExit(any(found.changes for found in scans))
