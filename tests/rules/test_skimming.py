@@ -6,8 +6,9 @@ from hypothesis import given, settings, strategies as st
 from ldai.core.errors import InputError
 from ldai.rules.gate import gate
 from ldai.rules.skimming import Skimmer
-from ldai.store.agentlog import read_runs, runs_of
+from ldai.store.agentlog import read_runs, runs_of, write_runs
 from tests.support.agentlog import ROOT, records, request, response, tool_use, write
+from tests.support.rules import agent_run
 
 RULES = [
     {**rule, "scope": scope}
@@ -58,6 +59,11 @@ def test_a_result_after_the_next_marker_is_a_run_for_both_readers():
     late = ("tool_result", {"tool_call_id": "a", "output": "ok"})
     listed = records(ROOT, request("Hi"), response(tool_use("a")), ROOT, late, ROOT, request("Hi"), response())
     assert gate(listed, RULES) == gate(runs_of(listed), RULES)
+
+
+def test_an_exported_run_keeps_its_id(tmp_path):
+    write_runs(path := tmp_path / "t.agentlog", [run := agent_run()])
+    assert {found.run_id for found in gate(path, RULES).violations} == {run.id}
 
 
 def test_real_files_give_the_result_of_their_runs(shared):
