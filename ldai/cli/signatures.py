@@ -73,9 +73,9 @@ def _type(kind: Any, low: Any, high: Any) -> Any:
         return click.Choice(get_args(kind))
     if kind is Path:
         return click.Path(path_type=Path, readable=False)
-    if kind is float:  # Each is an amount, a time or a share.
-        return _Number(low or 0, high)
-    return kind if low is None and high is None else click.IntRange(low, high)
+    if low is None and high is None:
+        return kind
+    return _Number(low, high) if kind is float else click.IntRange(low, high)
 
 
 class _Number(click.FloatRange):

@@ -31,7 +31,7 @@ def new_id() -> str:
 
     The time keeps apart two copies of one snapshot of a process.
     """
-    return _as_uuid(blake2b(b"%b %d %d" % (_secret, next(_serial), time_ns()), digest_size=16).hexdigest())
+    return _as_uuid(blake2b(_secret + b"%d %d" % (next(_serial), time_ns()), digest_size=16).hexdigest())
 
 
 def child_id(parent_id: str, name: str) -> str:

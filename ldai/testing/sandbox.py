@@ -124,7 +124,8 @@ class _Capture(EventProcessor):
     def send_event(self, event: object) -> None:
         if isinstance(event, EventInputCustom):
             data = json.loads(json.dumps(event.data or {}))
-            self.events.append(Event(event.key, data, event.metric_value or 0, event.context.fully_qualified_key))
+            value = (event.metric_value or 0).real
+            self.events.append(Event(event.key, data, value, event.context.fully_qualified_key))
 
     def flush(self) -> None:
         pass
