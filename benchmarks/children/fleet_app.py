@@ -1,4 +1,4 @@
-"""The Flask app and Celery worker of examples/servers, with a timeout so short that a lost shadow soon reads as lost."""
+"""The Flask app and Celery worker of examples/servers, with a short timeout, so a lost shadow soon reads as lost."""
 
 import functools
 
