@@ -71,7 +71,8 @@ def feed(target: str, seed: int, seconds: int, rate: int) -> dict[str, float]:
     recorder.flush(120)
     writer_cpu = time.process_time() - cpu - (time.thread_time() - own_cpu)
     figures = {"seconds": time.monotonic() - began, "dropped": recorder.dropped, "deepest": deepest}
-    return {**figures, "writer_us": writer_cpu / (seconds * rate) * 1e6, "early_mb": early_mb, "peak_mb": _peak_mb()}
+    stored = seconds * rate - recorder.dropped - recorder.depth
+    return {**figures, "writer_us": writer_cpu / stored * 1e6, "early_mb": early_mb, "peak_mb": _peak_mb()}
 
 
 if __name__ == "__main__":
