@@ -28,8 +28,9 @@ _HOMES = {
     "experiments.replay": "replay",
     "recording.blocks": "current_run run",
     "recording.session": "Session",
+    "recording.store_sink": "recorder",
     "recording.tools": "tool",
-    "recording.wrapping": "default_store recorder wrap",
+    "recording.wrapping": "default_store wrap",
     "rules.gate": "gate",
     "store.database": "Store",
 }
@@ -85,8 +86,9 @@ if TYPE_CHECKING:
     from ldai.experiments.replay import replay as replay
     from ldai.recording.blocks import current_run as current_run, run as run
     from ldai.recording.session import Session as Session
+    from ldai.recording.store_sink import recorder as recorder
     from ldai.recording.tools import tool as tool
-    from ldai.recording.wrapping import default_store as default_store, recorder as recorder, wrap as wrap
+    from ldai.recording.wrapping import default_store as default_store, wrap as wrap
     from ldai.rules.gate import gate as gate
     from ldai.store.database import Store as Store
 else:
