@@ -77,8 +77,12 @@ def test_a_frozen_function_has_nothing_left_to_send_when_it_returns(ld, model, p
                 assert successes(ld) == (runs, runs)
 
 
-def rq_worker(kind):
-    return "-m", "rq.cli", "worker", "--burst", "-w", kind, "-c", "rq_worker", "ldai"
+def work_off(kind, **options):
+    """The log of an RQ worker that has run all that was queued, and was then killed."""
+    with python("-m", "rq.cli", "worker", "--burst", "-w", kind, "-c", "rq_worker", "ldai", **options) as worker:
+        # RQ's own exit sometimes waits a minute for its pub/sub thread.
+        until(lambda: "done, quitting" in worker.log, explain=lambda: worker.log)
+    return worker.log
 
 
 @pytest.mark.parametrize("kind", ["rq.SimpleWorker", "rq.Worker"])
@@ -87,11 +91,10 @@ def test_an_rq_job_has_stored_and_tracked_its_run_before_its_process_vanishes(ld
     client = connect(queue=RQQueue(connection), store=env["LDAI_DB"])
     run = client.config(KEY, USER).invoke(QUESTION).run_id
     client.flush()
-    with python(*rq_worker(kind), env={**env, "REDIS_URL": redis.url}, cwd=SERVERS) as worker:
-        assert worker.wait(60) == 0
-    assert stored(env["LDAI_DB"]) == {"primary completed": 1, "shadow completed": 1}, worker.log
+    log = work_off(kind, env={**env, "REDIS_URL": redis.url}, cwd=SERVERS)
+    assert stored(env["LDAI_DB"]) == {"primary completed": 1, "shadow completed": 1}, log
     assert successes(ld) == ([run], [run])
-    assert "Lovelace" not in worker.log
+    assert "Lovelace" not in log
     assert connection.keys("rq:job:*") == []
 
 
@@ -107,9 +110,7 @@ ldai.queues.rq.register_worker(ldai.Client(handlers={{"*": costly}}, store={db!r
         for _ in range(2):
             client.config(KEY, USER).invoke(QUESTION)
         client.flush()
-        with python(*rq_worker(kind), env=ld.environment, cwd=tmp_path) as worker:
-            assert worker.wait(60) == 0
-        logs.append(worker.log)
+        logs.append(work_off(kind, env=ld.environment, cwd=tmp_path))
     assert ["--worker-class rq.SimpleWorker" in log for log in logs] == [True, False]
     assert stored(db) == {"shadow completed": 1, "shadow over_budget": 1}
 
