@@ -10,6 +10,7 @@ from ldclient.impl.events.event_processor import DefaultEventProcessor, EventDis
 from ldclient.interfaces import EventProcessor
 
 from ldai.background.lifecycle import on_fork
+from ldai.flags.inbox import batch_wakeups
 
 
 class Undelivered:
@@ -33,9 +34,10 @@ class Undelivered:
 class _Dispatcher(EventDispatcher):
     """ldclient has no public hook for a failed delivery. Should these names change, only the counting stops."""
 
-    def __init__(self, undelivered: Undelivered, *arguments: Any) -> None:
+    def __init__(self, undelivered: Undelivered, inbox: Any, *arguments: Any) -> None:
         self._undelivered, self._runs_in_batch = undelivered, 0
-        super().__init__(*arguments)
+        batch_wakeups(inbox)
+        super().__init__(inbox, *arguments)  # type: ignore[no-untyped-call]
 
     def _trigger_flush(self) -> None:
         with contextlib.suppress(AttributeError):
@@ -43,11 +45,11 @@ class _Dispatcher(EventDispatcher):
             self._runs_in_batch = len({_run_of(data) for event in events if (data := getattr(event, "data", None))})
             # The batch's sender takes this attribute with it, and calls it when it has succeeded or given up.
             self._handle_response = partial(self._sent, self._runs_in_batch)  # type: ignore[method-assign]
-        super()._trigger_flush()
+        super()._trigger_flush()  # type: ignore[no-untyped-call]
 
     def _discard_payload_in_cooldown(self) -> None:
         self._undelivered.add(self._runs_in_batch)
-        super()._discard_payload_in_cooldown()
+        super()._discard_payload_in_cooldown()  # type: ignore[no-untyped-call]
 
     def _sent(self, runs: int, response: Any, *arguments: Any) -> None:
         if response is None or response.status >= 300:
