@@ -10,15 +10,16 @@ from ldai.experiments.diagnosis import Cause, Diagnosis, Revert
 from ldai.experiments.impact import Impact
 from ldai.experiments.replayer import Replayer
 from ldai.experiments.sampling import Sampler, StoppedError
-from ldai.experiments.search import MAX_SAMPLES, MAX_TOGETHER, Confirmed, Effect, Reproduced, Reverted, search
+from ldai.experiments.search import MAX_SAMPLES, MAX_TOGETHER, Confirmed, Effect, Reproduced, Reverted, is_rare, search
 from ldai.experiments.setup import Setup
-from ldai.experiments.watching import CUT_OFF, RULES
+from ldai.experiments.watching import CUT_OFF, RULES, failing_axes
 
 # Above this share, inputs picked at random regress often enough, and their effect speaks for all the traffic.
 _COMMON = 0.4
 _ENOUGH = 40
 _ENDINGS = {
     "not_reproduced": f"{MAX_SAMPLES} replays of each config did not reproduce a regression, so no cause is named.",
+    "few_inputs": "So few inputs may differ by chance, so {a} cause is not named. Record more.",
     "not_confirmed": "Fresh replays did not confirm {a} cause, so none is named.",
     "spread": f"The harm {{left}}needs more than {MAX_TOGETHER} changes together, so {{a}} cause is not named.",
     "max_cost": "The search reached --max-cost before it ended.",
@@ -28,6 +29,7 @@ _OWN_HARMS = {CUT_OFF: "that answers are cut off at the token limit", RULES: "th
 _RARE = (
     "Harm to a few inputs can hide in so few replays. diagnose-pr compares more traces first, and searches on those."
 )
+_FEW_HARMED = "Where few inputs regress, it takes more traces to tell a cause from chance."
 _UNJUDGED = "A wrong answer that is well formed shows only to a judge (--judge MODEL) or a rule (--policy FILE)."
 
 
@@ -69,8 +71,8 @@ def attribute(
     """The diagnosis, with the causes that replays confirm."""
     notes = []
     harmed = [run for run in runs if run.id in impact.harmed] if impact else []
-    # Without a rejection, the inputs that look worse may be chance, and picking them would prove that chance.
-    if found.verdict == "reject" and 0 < len(harmed) < _COMMON * len(runs):
+    # The inputs that look worse may be chance, and picking them would prove that chance.
+    if impact and _is_beyond_chance(impact) and 0 < len(harmed) < _COMMON * len(runs):
         runs = harmed
         notes.append("Only the inputs that regressed were replayed, so the effect is larger than on all traffic.")
     sampler = Sampler(setup, replayer, random.Random(0).sample(runs, len(runs)))
@@ -87,7 +89,7 @@ def attribute(
             notes.append(
                 f"With only {sampler.inputs} distinct inputs, real harm can be missed. Record {_ENOUGH} or more."
             )
-        notes += [] if impact else [_RARE]
+        notes += [_FEW_HARMED] if harmed and found.verdict == "reject" else [] if impact else [_RARE]
         notes += [] if axes.keys() & {"judge", "score"} else [_UNJUDGED]
     found = dataclasses.replace(
         found,
@@ -103,6 +105,16 @@ def attribute(
         reason = f"Fresh replays confirm {_OWN_HARMS.get(axis, f'harm on {axis}')}."
         return dataclasses.replace(found, verdict="reject", reason=reason)
     return found if impact else dataclasses.replace(found, reason=found.finding)
+
+
+def _is_beyond_chance(impact: Impact) -> bool:
+    """One breach of a rule is enough to reject, but not to blame a change."""
+    comparison = impact.comparison
+    # One input may break a rule many times.
+    rules = [(min(rule.count, len(impact.harmed)), rule.fixed) for rule in comparison.violations if rule.rejects]
+    return comparison.verdict == "reject" and (
+        bool(failing_axes(comparison)) or any(is_rare(broken, broken + fixed, len(rules)) for broken, fixed in rules)
+    )
 
 
 def _search(difference: Difference, sampler: Sampler, replayer: Replayer, axes: Mapping[str, float]) -> _Searched:

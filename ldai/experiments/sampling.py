@@ -24,10 +24,7 @@ class StoppedError(Exception):
 
 
 class Sampler:
-    """Goes through `runs` in order, and round again where there are few.
-
-    A unit is an input. With too few for an interval, it is a replay, and findings hold for these inputs alone.
-    """
+    """Goes through `runs` in order, and round again where there are few."""
 
     def __init__(self, setup: Setup, replayer: Replayer, runs: Sequence[Run]) -> None:
         self._setup, self._replayer = setup, replayer
@@ -62,10 +59,7 @@ class Sampler:
             raise StoppedError
         self.batches += 1
         measured = dict(zip(slots, map(self._harms, pairs, harms(pairs, **self._setup.comparing)), strict=True))
-        return [
-            Sample(draw if self.repeats else draw % self.inputs, [measured[draw, m] for m in range(len(configs))])
-            for draw in draws
-        ]
+        return [Sample(draw % self.inputs, [measured[draw, m] for m in range(len(configs))]) for draw in draws]
 
     def _reference(self, index: int) -> Run:
         """The recording, redacted as replays are. Its times cancel between mixtures, so any will do but none."""

@@ -19,10 +19,11 @@ _NONE: Mixture = frozenset()
 _ONE_SIDED = 1.645
 # Confirming takes at most two looks, so each may err half as often.
 _CONFIRMING = 1.96
+_CHANCE = 0.04
 
 
 class Sample(NamedTuple):
-    """One input, replayed under each of some mixtures. Harms on a relative axis are logarithms."""
+    """One input, named by `unit`, replayed under each of some mixtures. Harms on a relative axis are logarithms."""
 
     unit: object
     harms: Sequence[Mapping[str, float]]
@@ -65,7 +66,7 @@ class Reverted(NamedTuple):
 class Unexplained(NamedTuple):
     """Why the search ends without another cause."""
 
-    why: Literal["not_reproduced", "not_confirmed", "spread"]
+    why: Literal["not_reproduced", "few_inputs", "not_confirmed", "spread"]
 
 
 Finding = Reproduced | Confirmed | Reverted | Unexplained
@@ -80,13 +81,21 @@ class _Evidence(NamedTuple):
     sign: int = 1
     """-1 where the harm is a fall."""
 
-    def harms(self, mixture: int, less: int | None = None) -> list[float]:
-        """One mixture's mean harm in each unit, less another's."""
+    @property
+    def has_few_inputs(self) -> bool:
+        return len({unit for unit, _ in self.samples}) < BATCH
+
+    def harms(self, mixture: int, less: int | None = None, by_input: bool = False) -> list[float]:
+        """One mixture's mean harm on each input, less another's.
+
+        With few inputs each replay counts, unless `by_input`. That measures those inputs, and says nothing of others.
+        """
         units: dict[object, list[float]] = {}
-        for unit, harms in self.samples:
+        by_input = by_input or not self.has_few_inputs
+        for number, (unit, harms) in enumerate(self.samples):
             harm, other = harms[mixture].get(self.axis), 0.0 if less is None else harms[less].get(self.axis)
             if harm is not None and other is not None:
-                units.setdefault(unit, []).append(self.sign * (harm - other))
+                units.setdefault(unit if by_input else number, []).append(self.sign * (harm - other))
         return [statistics.fmean(found) for found in units.values()]
 
     def bounds(self, mixture: int, less: int | None, z: float) -> Interval:
@@ -100,6 +109,16 @@ class _Evidence(NamedTuple):
         found = self.bounds(0, 1, z)
         return found.low > 0 and found.estimate > self.margin
 
+    def is_beyond_chance(self, less: int = 1, tries: int = 1) -> bool:
+        """Whether enough of a few inputs are harmed. A model may answer each repeat alike, so an input counts once."""
+        if not self.has_few_inputs:
+            return True
+        harms = self.harms(0, less, by_input=True)
+        if self.axis in RELATIVE_AXES:
+            return interval(harms, floor=self.margin).low > 0
+        # Two equal configs differ most where each fails on the toss of a coin, which makes two tosses an input.
+        return is_rare(len(harms) + math.floor(math.fsum(harms) + 1e-9), 2 * len(harms), tries)
+
     def effect(self, less: int = 1) -> Effect:
         estimate, low, high = self.bounds(0, less, _CONFIRMING)
         if self.sign < 0:
@@ -111,16 +130,25 @@ class _Evidence(NamedTuple):
         return Effect(self.axis, estimate, low, high, len(self.samples))
 
 
+def is_rare(heads: int, tosses: int, tries: int = 1) -> bool:
+    """Whether a fair coin seldom gives so many heads, in the best of some tries."""
+    ways = sum(math.comb(tosses, count) for count in range(max(heads, 0), tosses + 1))
+    return tries * ways / (1 << tosses) <= _CHANCE
+
+
 def search(changes: int, sample: Sampler, margins: Mapping[str, float]) -> Iterator[Finding]:
     """Yield what is found, as it is found. `margins` has the axes to watch, the most telling first."""
     suspects = frozenset(range(changes))
-    harm, _ = _reproduce(suspects, sample, margins)
+    harm, samples = _reproduce(suspects, sample, margins)
     if harm is None:
         yield Unexplained("not_reproduced")
         return
     yield Reproduced(harm.effect())
     reverted = _NONE
     while harm:
+        if not harm.is_beyond_chance(tries=_ways_to_differ(samples, margins)):
+            yield Unexplained("few_inputs")
+            return
         kept = _prune(suspects, _Trials(sample, harm).stays)
         effects = _confirm(kept, sample, harm) if kept else {}
         if not 0 < len(effects) <= MAX_TOGETHER:
@@ -138,6 +166,13 @@ def search(changes: int, sample: Sampler, margins: Mapping[str, float]) -> Itera
         harm, samples = _reproduce(suspects, sample, alike, found)
         left = found._replace(samples=samples)
         yield Reverted(reverted, (harm or left).effect(), not harm and _is_mostly_gone(left, found))
+
+
+def _ways_to_differ(samples: Sequence[Sample], margins: Mapping[str, float]) -> int:
+    """Each axis is one more chance of a fluke, unless it moves on no input, or on the same ones as another."""
+    axes = (_Evidence(samples, axis, margin) for axis, margin in margins.items() if axis not in RELATIVE_AXES)
+    moved = {tuple(round(harm) for harm in axis.harms(0, 1, by_input=True)) for axis in axes}
+    return max(sum(map(any, moved)), 1)
 
 
 def _batches(sample: Sampler, mixtures: Sequence[Mixture]) -> Iterator[list[Sample]]:
@@ -160,7 +195,8 @@ def _reproduce(
             if last or alone or axis not in RELATIVE_AXES:
                 for sign in (1, -1) if axis == "verbosity" else (1,):
                     evidence = _Evidence(samples, axis, margin, sign)
-                    if evidence.shows_harm(_ONE_SIDED if last and alone and not gone else Z):
+                    # Confirming may have no unseen input left, so this look alone must keep chance out.
+                    if evidence.shows_harm(_CONFIRMING if last and alone and not gone else Z):
                         return evidence, samples
         if gone:
             break
@@ -214,7 +250,7 @@ def _confirm(kept: Mixture, sample: Sampler, harm: _Evidence) -> dict[int, Effec
         changes = sorted(kept)
         evidence = harm._replace(samples=sample([kept, *(kept - {change} for change in changes)], start, count))
         found = {change: evidence.bounds(0, less, _CONFIRMING) for less, change in enumerate(changes, 1)}
-        if all(bounds.low > 0 for bounds in found.values()):
+        if all(found[change].low > 0 and evidence.is_beyond_chance(less) for less, change in enumerate(changes, 1)):
             return {change: evidence.effect(less) for less, change in enumerate(changes, 1)}
         strongest = max(bounds.estimate for bounds in found.values())
         kept = frozenset(change for change in changes if found[change].estimate > max(strongest / 3, 0))

@@ -54,6 +54,26 @@ def test_one_cause_among_32_changes_takes_under_ten_replays_a_change():
     assert statistics.mean(replays) < 32 * 10
 
 
+def by_chance(seed, inputs, rate, axes, is_deterministic):
+    """A sampler with no cause. A deterministic one always gives an input the same answer under one mixture."""
+    rng, known = random.Random(seed), {}
+
+    def harms(unit, mixture):
+        drawn = {axis: float(rng.random() < rate) for axis in axes}
+        return known.setdefault((unit, mixture), drawn) if is_deterministic else drawn
+
+    return lambda mixtures, start, count: [
+        Sample(n % inputs, [harms(n % inputs, mixture) for mixture in mixtures]) for n in range(start, start + count)
+    ]
+
+
+@pytest.mark.parametrize("inputs", [1, 2, 3, 4, 5, 9, 10, 40])
+@pytest.mark.parametrize(("rate", "is_deterministic"), [(0.1, True), (0.5, True), (0.5, False)])
+def test_chance_is_named_at_most_one_time_in_twenty_with_any_number_of_inputs(inputs, rate, is_deterministic):
+    searches = (search(1, by_chance(seed, inputs, rate, AXES, is_deterministic), AXES) for seed in range(100))
+    assert sum(any(isinstance(found, Confirmed) for found in findings) for findings in searches) <= 5
+
+
 def failing(when):
     """A sampler whose replay of an input fails where `when(input, mixture)` holds."""
     return lambda mixtures, start, count: [
@@ -61,9 +81,9 @@ def failing(when):
     ]
 
 
-@pytest.mark.parametrize("by_chance", [(), (61, 81)])
-def test_harm_that_fresh_replays_do_not_show_again_names_nothing(by_chance):
-    sample = failing(lambda n, mixture: 3 in mixture and (n < 60 or n in by_chance))
+@pytest.mark.parametrize("flukes", [(), (61, 81)])
+def test_harm_that_fresh_replays_do_not_show_again_names_nothing(flukes):
+    sample = failing(lambda n, mixture: 3 in mixture and (n < 60 or n in flukes))
     assert list(search(8, sample, AXES))[1:] == [("not_confirmed",)]
 
 
@@ -161,12 +181,27 @@ def test_harm_that_needs_many_settings_together_names_nothing(tmp_path):
     assert "more than 4 changes together" in found.finding
 
 
+@pytest.mark.parametrize(("harmed", "is_named"), [(1, False), (3, False), (4, True)])
+def test_repeats_of_an_input_are_no_more_evidence_than_the_input(configs, harmed, is_named):
+    model = refusing(lambda request: is_curt(request) and question_of(request) < f"order {harmed}")
+    found = ldai.bisect(*configs, exchanges(5), handler=model)
+    assert (bool(found.causes), found.verdict) == (is_named, "reject" if is_named else "wait")
+    assert ("by chance" in found.finding) != is_named
+
+
+def test_a_rule_that_three_inputs_in_many_break_rejects_but_blames_no_change(configs):
+    model = refusing(lambda request: is_curt(request) and question_of(request) in ("order 7?", "order 8?", "order 9?"))
+    policy = {"rules": [{"kind": "forbidden_text", "params": {"text": REFUSAL}}]}
+    found = ldai.diagnose(*configs, exchanges(100), handler=model, policy=policy)
+    assert (found.verdict, found.affected_traces, found.causes) == ("reject", 3, ())
+
+
 def test_harm_to_a_few_inputs_is_searched_on_those(configs):
-    model = refusing(lambda request: is_curt(request) and question_of(request) in ("order 7?", "order 70?"))
+    model = refusing(lambda request: is_curt(request) and question_of(request) in {f"order 7{n}?" for n in range(5)})
     policy = {"rules": [{"kind": "forbidden_text", "params": {"text": REFUSAL}}]}
     assert "diagnose-pr" in " ".join(ldai.bisect(*configs, exchanges(100), handler=model, policy=policy).notes)
     found = ldai.diagnose(*configs, exchanges(100), handler=model, policy=policy)
-    assert (found.affected_traces, named(found)) == (2, [("prompt.system", "Always be kind.", "Always be curt.")])
+    assert (found.affected_traces, named(found)) == (5, [("prompt.system", "Always be kind.", "Always be curt.")])
     assert any("larger than on all traffic" in note for note in found.notes)
 
 
