@@ -12,7 +12,7 @@ from ldai.core.task import Task
 from ldai.core.values import canonical
 from ldai.experiments.configs import Config
 from ldai.experiments.rendering import Renderer
-from ldai.experiments.stand_ins import with_stand_ins
+from ldai.experiments.stand_ins import StandIns
 
 STUB_RESULT = '{"status": "ok", "note": "a placeholder: the tool was not run"}'
 
@@ -46,16 +46,16 @@ def rerun(order: Order, walk: Walk, renderer: Renderer) -> Generator[Task, Run, 
     run_id = child_id(recorded.id, f"replay/{config.fingerprint}/{name}")
     places = [index for index, step in enumerate(recorded.steps) if isinstance(step, ModelStep)]
     steps = list(recorded.steps[: places[keep]]) if keep else []
-    ran = None
+    ran, stand_ins = None, StandIns(recorded)
     for stretch in _stretches(recorded, places[keep:], walk.lock_step):
         turns = [step for step in stretch if isinstance(step, ModelStep)]
         request, last = turns[0].request, turns[-1].response
         ends_asking = bool(last and last.tool_calls) and walk.novel == "strict"
         # Where the recording stops at a tool call so does the replay, or it would have a turn more to be judged on.
         answered = stretch[: stretch.index(turns[-1])] if ends_asking else recorded.steps
-        results = () if walk.stub_all else with_stand_ins(tuple(s for s in answered if isinstance(s, ToolStep)))
+        results = () if walk.stub_all else stand_ins.results([s for s in answered if isinstance(s, ToolStep)])
         variation = renderer.variation(config, recorded, request)
-        messages = with_stand_ins(renderer.messages(config, recorded, request))
+        messages = stand_ins.messages(renderer.messages(config, recorded, request))
         limit = 1 if walk.lock_step else walk.max_turns
         task = Task(run_id, "replay", variation, messages, parent_id=recorded.id, tool_results=results, max_steps=limit)
         ran = yield from _drive(task, walk)

@@ -1,59 +1,117 @@
-"""Puts a well-formed, made-up value in the place of each redaction mark, always the same one for a kind."""
+"""Puts a made-up value in the place of each redaction mark.
+
+A mark keeps only a value's kind, so marks are told apart by their place. What users and prompts say brings new values.
+What the model and its tools say is taken to repeat those, in the same order.
+"""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
+from ldai.core.messages import Message, ToolCall
+from ldai.core.run import Run, ToolStep
 from ldai.core.secret_search import MARKER
-from ldai.core.values import FrozenDict, FrozenList
+from ldai.core.values import FrozenDict, FrozenList, canonical, to_json
+from ldai.experiments.configs import SYSTEM_ROLES
+from ldai.experiments.made_up_values import made_up
 
 T = TypeVar("T")
 
-_FILL = "Ex4mpleStandIn0" * 8
-
-# Addresses and numbers come from the ranges that are reserved for examples.
-_STAND_INS = {
-    "email": "alex.morgan@example.com",
-    "phone": "+1 202-555-0143",
-    "credit_card": "4242 4242 4242 4242",
-    "iban": "GB82WEST12345698765432",
-    "us_ssn": "078-05-1120",
-    "ipv4": "203.0.113.7",
-    "ipv6": "2001:db8:85a3::8a2e:370:7334",
-    "jwt": "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJleGFtcGxlIn0." + _FILL[:43],
-    "openai_api_key": "sk-" + _FILL[:48],
-    "anthropic_api_key": "sk-ant-api03-" + _FILL[:93] + "AA",
-    "aws_access_key_id": "AKIA" + "IOSFODNN7EXAMPLE",
-    "github_token": "ghp_" + _FILL[:36],
-    "gitlab_token": "glpat-" + _FILL[:20],
-    "google_api_key": "AIza" + _FILL[:35],
-    "slack_token": "xoxb-1234567890-" + _FILL[:24],
-    "stripe_key": "sk_test_" + _FILL[:24],
-    "launchdarkly_key": "sdk-00000000-0000-4000-a000-000000000000",
-    "private_key": " ".join(f"-----{edge} PRIVATE KEY-----" for edge in ("BEGIN", "END")).replace(
-        "- -", f"- {_FILL[:64]} -"
-    ),
-    **dict.fromkeys(("api_key", "token", "password"), _FILL[:24]),
-}
+_OPENING = "[REDACTED:"
+_MAX_GUESSES = 16
 
 
-def with_stand_ins(value: T) -> T:
-    """Text, JSON or messages without redaction marks: the very same object if it has none."""
+class StandIns:
+    """The values of one recorded run. A user's message gets the same ones at every turn, and under every config."""
+
+    def __init__(self, recorded: Run) -> None:
+        self._of_users = Counter[str]()
+        self._given = Counter[str]()
+        for step in recorded.model_steps:
+            messages = step.request.messages
+            self._of_users |= _kinds([message for message in messages if message.role == "user"])
+            self._given |= _kinds([message for message in messages if message.role in ("user", *SYSTEM_ROLES)])
+
+    def messages(self, messages: Sequence[Message]) -> tuple[Message, ...]:
+        # Prompts differ between configs, so their values are numbered after the users'.
+        of_users, of_prompts = Counter[str](), self._of_users.copy()
+        asked, shifts, filled = Counter[str](), dict[str, int](), []
+        for message in messages:
+            if message.role == "user" or message.role in SYSTEM_ROLES:
+                filled.append(with_stand_ins(message, of_users if message.role == "user" else of_prompts))
+                continue
+            shifts |= {call.id: _times_before(call, asked) for call in message.tool_calls}
+            calls = tuple(self._repeated(call, shifts[call.id]) for call in message.tool_calls)
+            said = self._repeated(message._replace(tool_calls=()), shifts.get(message.tool_call_id, 0))
+            filled.append(said._replace(tool_calls=calls))
+        return tuple(filled)
+
+    def results(self, steps: Sequence[ToolStep]) -> tuple[ToolStep, ...]:
+        """The steps, and then each again with the input's other values, since it may have been about any of them."""
+        asked = Counter[str]()
+        filled = [self._answered(step, _times_before(step.call, asked)) for step in steps]
+        known = {_key(step.call) for step in filled}
+        for step in steps:
+            values = max((self._given[kind] for kind in _kinds(step.call)), default=0)
+            for shift in range(min(values, _MAX_GUESSES)):
+                if (key := _key((guess := self._answered(step, shift)).call)) not in known:
+                    known.add(key)
+                    filled.append(guess)
+        return tuple(filled)
+
+    def _answered(self, step: ToolStep, shift: int) -> ToolStep:
+        return step._replace(call=self._repeated(step.call, shift), result=self._repeated(step.result, shift))
+
+    def _repeated(self, value: T, shift: int) -> T:
+        """It takes the input's values from number `shift` round, and new ones once those are used up."""
+        used = Counter[str]()
+
+        def stand_in(mark: re.Match[str]) -> str:
+            number, given = _take(kind := _kind(mark[0]), used), self._given[kind]
+            return made_up(kind, (number + shift) % given if number < given else number)
+
+        return _replaced(value, stand_in)
+
+
+def with_stand_ins(value: T, used: Counter[str] | None = None) -> T:
+    """Text, JSON or messages with a new value for each mark. `used` counts the values of each kind so far."""
+    counts = Counter[str]() if used is None else used
+    return _replaced(value, lambda mark: made_up(kind := _kind(mark[0]), _take(kind, counts)))
+
+
+def _replaced(value: T, stand_in: Callable[[re.Match[str]], str]) -> T:
+    """The very same object if it has no marks."""
     if isinstance(value, str):
-        return cast(T, MARKER.sub(_stand_in, value)) if "[REDACTED:" in value else value
-    if isinstance(value, dict):
-        items = _filled(list(value.items()))
-        return value if items is None else cast(T, FrozenDict(items))
-    if not isinstance(value, list | tuple) or (items := _filled(value)) is None:
+        return cast(T, MARKER.sub(stand_in, value)) if _OPENING in value else value
+    if not isinstance(value, dict | list | tuple):
         return value
-    return cast(T, tuple.__new__(type(value), items) if isinstance(value, tuple) else FrozenList(items))
+    items = list(value.items() if isinstance(value, dict) else value)
+    filled = [_replaced(item, stand_in) for item in items]
+    if all(new is old for new, old in zip(filled, items, strict=True)):
+        return value
+    if isinstance(value, dict):
+        return cast(T, FrozenDict(filled))
+    return cast(T, tuple.__new__(type(value), filled) if isinstance(value, tuple) else FrozenList(filled))
 
 
-def _filled(items: Sequence[T]) -> list[T] | None:
-    filled = [with_stand_ins(item) for item in items]
-    return None if all(new is old for new, old in zip(filled, items, strict=True)) else filled
+def _kind(mark: str) -> str:
+    return mark[len(_OPENING) : -1]
 
 
-def _stand_in(mark: re.Match[str]) -> str:
-    kind = mark[0].removeprefix("[REDACTED:").removesuffix("]")
-    return _STAND_INS.get(kind) or f"example-{kind}"
+def _kinds(value: object) -> Counter[str]:
+    return Counter(map(_kind, MARKER.findall(to_json(value))))
+
+
+def _take(key: str, counts: Counter[str]) -> int:
+    counts[key] += 1
+    return counts[key] - 1
+
+
+def _key(call: ToolCall) -> str:
+    return canonical([call.name, call.arguments])
+
+
+def _times_before(call: ToolCall, asked: Counter[str]) -> int:
+    """Calls that look alike once redacted are taken to be about one value after another."""
+    return _take(key, asked) if _OPENING in (key := _key(call)) else 0

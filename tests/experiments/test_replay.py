@@ -8,10 +8,10 @@ import time
 import pytest
 
 import ldai
-from ldai import InputError, Message, Response, ToolCall, Usage
+from ldai import InputError, Message, Response, ToolCall, ToolStep, Usage
 from ldai.core.redaction import default_redactor
 from ldai.core.run_redaction import without_prompts
-from ldai.experiments import replayer, stand_ins
+from ldai.experiments import made_up_values, replayer, stand_ins
 from ldai.experiments.journal import KEPT_SECONDS
 from ldai.experiments.rerun import STUB_RESULT, Walk
 from ldai.experiments.swap import swap_step
@@ -284,15 +284,58 @@ def test_a_redacted_input_gets_a_stand_in_and_its_baseline_is_rerun(candidate):
     assert any("1 of the inputs were redacted" in note for note in done.notes)
 
 
+ALEX, SAM, ROBIN = (f"{name}@example.com" for name in ("alex.morgan", "sam.okafor", "robin.lindqvist"))
+
+
+def test_values_of_one_kind_get_distinct_stand_ins_that_hold_across_turns_and_configs(candidate):
+    first = [Message("system", "Escalate to boss@corp.com."), Message("user", "From ada@corp.com to bob@corp.com?")]
+    second = [*first, Message("assistant", "Sure?"), Message("user", "No, eve@corp.com.")]
+    recorded = run_of("turns", step(first, Response("Sure?", USAGE)), step(second, Response("Done.", USAGE)))
+    ldai.replay(candidate, [default_redactor().run(recorded)], handler=(model := Model()))
+    said = [[message.text for message in request.messages if message.role == "user"] for request in model.requests]
+    asked = f"From {ALEX} to {SAM}?"
+    assert sorted(said) == [[asked]] * 2 + [[asked, f"No, {ROBIN}."]] * 2
+    prompts = {system_of(request) for request in model.requests if request.model == "gpt-4o"}
+    assert prompts == {"Escalate to jamie.tanaka@example.com."}
+
+
+@pytest.mark.parametrize("address", [ALEX, SAM])
+def test_a_recorded_call_may_have_been_about_any_of_the_inputs_values(candidate, address):
+    asking, answer, last = tool_loop("ada@corp.com", "sent to ada@corp.com").steps
+    asking = step([Message("user", "Not bob@corp.com, but ada@corp.com")], asking.response, asking.request.tools)
+    recorded = default_redactor().run(run_of("two", asking, answer, last))
+    assert ldai.replay(candidate, [recorded], handler=(model := looks_up(address))).fates == {"completed": 1}
+    assert model.requests[-1].messages[-1].text == f"sent to {address}"
+
+
+def test_calls_that_look_alike_once_redacted_keep_their_own_results(candidate):
+    calls = [ToolCall("lookup", {"id": "[REDACTED:email]"}, name) for name in "ab"]
+    asked = [Message("user", "[REDACTED:email] and [REDACTED:email]?")]
+    results = [ToolStep(call, f"{call.id} is [REDACTED:email]", 1.7e9) for call in calls]
+    told = [
+        *asked,
+        Message("assistant", "", tuple(calls)),
+        *(Message("tool", s.result, (), s.call.id) for s in results),
+    ]
+    recorded = run_of("both", step(asked, Response("", USAGE, calls)), *results, step(told, Response("Done.", USAGE)))
+    ldai.replay(candidate, [recorded], handler=(model := looks_up(SAM)))
+    assert model.requests[-1].messages[-1].text == f"b is {SAM}"
+    ldai.replay(candidate, [recorded], handler=(model := Model()), walk=Walk(lock_step=True))
+    *_, said, first, second = max((request.messages for request in model.requests), key=len)
+    assert [call.arguments["id"] for call in said.tool_calls] == [ALEX, SAM]
+    assert (first.text, second.text) == (f"a is {ALEX}", f"b is {SAM}")
+
+
 def test_a_stand_in_in_a_tool_call_finds_its_recorded_result(candidate):
     recorded = default_redactor().run(tool_loop("ada@corp.com"))
     assert ldai.replay(candidate, [recorded], handler=looks_up("alex.morgan@example.com")).fates == {"completed": 1}
 
 
-@pytest.mark.parametrize("kind", sorted(stand_ins._STAND_INS.keys() - {"api_key", "token", "password"}))
+@pytest.mark.parametrize("kind", sorted(made_up_values.KINDS - {"api_key", "token", "password"}))
 def test_a_stand_in_is_well_formed_enough_to_be_redacted_as_its_kind(kind):
-    mark = f"Use [REDACTED:{kind}] now"
+    mark = "\n".join([f"Use [REDACTED:{kind}] now"] * 300)
     assert "REDACTED" not in (filled := stand_ins.with_stand_ins(mark))
+    assert len(set(filled.split("\n"))) == 300
     assert ldai.redact(filled) == mark
 
 
