@@ -1,18 +1,16 @@
-"""`ldai diagnose-pr`, which is also `ldai gate-pr`, and `ldai verify-fix`."""
+"""`ldai diagnose-pr`, which is also `ldai gate-pr`."""
 
 import sys
 from typing import Annotated, Literal
 
 from ldai.cli import experiment as shared
-from ldai.cli.comparison_options import comparison_options, gathers
 from ldai.cli.options import AsJson
 from ldai.cli.signatures import Option
-from ldai.experiments import fix_check
 from ldai.experiments.diagnose import diagnose
 from ldai.experiments.options import Options
-from ldai.reports.bisect import render, render_fix_check
+from ldai.reports.bisect import render
 from ldai.reports.colours import paint_for
-from ldai.reports.diagnosis import write_files, write_json
+from ldai.reports.diagnosis import write_files
 
 
 @shared.with_options
@@ -66,29 +64,3 @@ def diagnose_pr(
 
 
 gate_pr = diagnose_pr
-
-
-@gathers("options", comparison_options)
-def verify_fix(
-    report: Annotated[str, Option(metavar="FILE", help="The JSON report of diagnose-pr.")],
-    traces: Annotated[list[str], Option(metavar="PATH", help="The baseline's recordings, as diagnosed.")],
-    fixed_traces: Annotated[list[str], Option(metavar="PATH", help="Recordings of the fixed candidate.")],
-    out: Annotated[str | None, Option(metavar="FILE", help="Write the JSON here.")] = None,
-    affected_threshold: Annotated[
-        float, Option(metavar="SHARE", min=0, max=1, help="Of the affected traces, this share must recover.")
-    ] = 0.9,
-    safe_ceiling: Annotated[
-        float, Option(metavar="SHARE", min=0, max=1, help="Of the others, this share may regress.")
-    ] = 0.02,
-    as_json: AsJson = False,
-    *,
-    options: Options,
-) -> None:
-    """Check that a fix repairs the traces that a diagnosis found affected. Exits 1 if it does not."""
-    check = fix_check.verify_fix(
-        report, traces, fixed_traces, affected_threshold=affected_threshold, safe_ceiling=safe_ceiling, **options
-    )
-    if out:
-        write_json(out, check.to_json())
-    shared.print_json(check.to_json()) if as_json else print(render_fix_check(check, paint_for(sys.stdout)))
-    raise SystemExit(int(bool(check.fail_reasons)))

@@ -39,7 +39,7 @@ COMMANDS = {
     "bisect": ("bisect", "bisect", "Find the change that causes a regression."),
     "diagnose-pr": ("diagnose", "diagnose_pr", "Write a pull request comment with the verdict and its cause."),
     "gate-pr": ("diagnose", "gate_pr", "Another name for diagnose-pr."),
-    "verify-fix": ("diagnose", "verify_fix", "Check that a fix repairs the traces that a diagnosis found affected."),
+    "verify-fix": ("verify_fix", "verify_fix", "Check that a fix repairs the traces that a diagnosis found affected."),
     "certify": ("certify", "certify", "Write a release certificate."),
     "verify-cert": ("certify", "verify_cert", "Check a release certificate, offline."),
     "mcp-serve": ("mcp", "mcp_serve", "Serve these commands to an MCP client over stdio."),

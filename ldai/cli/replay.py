@@ -1,5 +1,6 @@
 """`ldai replay`."""
 
+import importlib
 import re
 import sys
 from typing import Annotated, Literal
@@ -12,9 +13,8 @@ from ldai.cli.signatures import Argument, Option
 from ldai.experiments.options import Options
 from ldai.experiments.replay import replay as replay_traffic
 from ldai.experiments.rerun import Walk
-from ldai.experiments.swap import swap_step as swap
 from ldai.reports.colours import paint_for
-from ldai.reports.replay import render, render_swap, swap_json
+from ldai.reports.replay import render
 
 _RUN_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]*")
 
@@ -60,10 +60,12 @@ def replay(
     """
     paint, stub_all = paint_for(sys.stdout), tool_backend == "stub"
     if swap_step is not None:
+        swap = importlib.import_module("ldai.experiments.swap").swap_step
+        report = importlib.import_module("ldai.reports.swap")
         with shared.running(options) as live:
             live["on_replay"] = None
             swapped = swap(target, swap_step, with_input=with_input, with_model=with_model, **live)
-        shared.print_json(swap_json(swapped)) if as_json else print(render_swap(swapped, paint))
+        shared.print_json(report.swap_json(swapped)) if as_json else print(report.render_swap(swapped, paint))
         return
     if with_input is not None or with_model:
         raise click.BadParameter("--with-input and --with-model need --swap-step N.")

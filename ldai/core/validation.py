@@ -1,13 +1,16 @@
 """Parses outside data with pydantic, and words the failures."""
 
+import importlib
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-import pydantic
 from pydantic_core import ValidationError
 
 from ldai.core.errors import InputError
+
+if TYPE_CHECKING:
+    import pydantic
 
 T = TypeVar("T")
 Location = Sequence[str | int]
@@ -28,7 +31,7 @@ def dotted(location: Location) -> str:
 @cache
 def adapter(shape: Any) -> "pydantic.TypeAdapter[Any]":
     """The validator of a type. It is built on first use, since building one loads most of pydantic."""
-    return pydantic.TypeAdapter(shape)
+    return cast("pydantic.TypeAdapter[Any]", importlib.import_module("pydantic").TypeAdapter(shape))
 
 
 def validate(shape: type[T], data: Any) -> T:

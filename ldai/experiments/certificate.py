@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Unpack, cast
+from typing import TYPE_CHECKING, Unpack, cast
 
-from ldai.compare.api import diff
 from ldai.compare.options import Options, Path as Place
 from ldai.compare.result import Comparison
 from ldai.core.errors import InputError
@@ -18,9 +17,10 @@ from ldai.core.values import Json
 from ldai.experiments import certificate_format as form
 from ldai.experiments.certificate_format import Bound, Certificate, Gate, Outcome, path_digest, value_digest
 from ldai.experiments.certificate_keys import read_signing_key
-from ldai.rules.gate import gate
-from ldai.rules.policy import Policy, read_policy
 from ldai.store.agentlog import read_runs
+
+if TYPE_CHECKING:
+    from ldai.rules.policy import Policy
 
 _FILE_OPTIONS = ("policy", "scores", "prices", "flags")
 _METHOD_OPTIONS = ("judge", "judge_max_cost", "judge_max_pairs")
@@ -48,7 +48,10 @@ def certify(
     sources = {"trace": trace, "baseline": baseline, "control": control}
     sources |= {"config": config, "baseline_config": baseline_config}
     files = list(_files({**sources, **{name: options.get(name) for name in _FILE_OPTIONS}}))
-    policy = read_policy(options["policy"]) if options.get("policy") else None
+    # The rules and the comparison are loaded only for a certificate that holds their results.
+    policy = (
+        importlib.import_module("ldai.rules.policy").read_policy(options["policy"]) if options.get("policy") else None
+    )
     files += _schemas(policy, Path(options["policy"]).parent) if policy else ()
     if not agent_id.strip():
         raise InputError('The agent id is empty. Name the release, such as "refund-agent@2.3.0".')
@@ -57,7 +60,10 @@ def certify(
 
     bound = _bind(files, output.parent)
     contents = _contents(read_runs(trace), trace)
-    comparison = diff(baseline, trace, pair_by=pair_by, control=control, **options) if baseline else None
+    comparison: Comparison | None = None
+    if baseline:
+        diff = importlib.import_module("ldai.compare.api").diff
+        comparison = diff(baseline, trace, pair_by=pair_by, control=control, **options)
     body = {
         "format": form.FORMAT,
         "cert_version": form.VERSION,
@@ -95,7 +101,7 @@ def _files(given: dict[str, object]) -> Iterator[tuple[str, Path]]:
             raise InputError(f'A certificate binds files, so "{role}" must be a path, not {type(path).__name__}.')
 
 
-def _schemas(policy: Policy, folder: Path) -> Iterator[tuple[str, Path]]:
+def _schemas(policy: "Policy", folder: Path) -> Iterator[tuple[str, Path]]:
     for rule in policy.rules:
         if name := (rule.source.get("params") or rule.source).get("schema_path"):
             yield "schema", folder / name if (folder / name).exists() else Path(name)
@@ -155,8 +161,8 @@ def _outcome(comparison: Comparison) -> Outcome:
     return cast(Outcome, {name: found[name] for name in Outcome.__annotations__})
 
 
-def _gate(trace: Place, policy: Policy) -> Gate:
-    result = gate(trace, policy)
+def _gate(trace: Place, policy: "Policy") -> Gate:
+    result = importlib.import_module("ldai.rules.gate").gate(trace, policy)
     broken = [found.rule_id for found in result.violations] + [
         ltl.formula for ltl in result.ltl_results if not ltl.passed
     ]

@@ -1,6 +1,7 @@
 """What a release certificate holds, and how its parts are hashed."""
 
 import hashlib
+import importlib
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +10,6 @@ from typing_extensions import TypedDict
 from ldai.compare.result import Verdict
 from ldai.core.errors import InputError
 from ldai.core.values import Json, JsonObject, canonical
-from ldai.store.agentlog import trace_files
 
 FORMAT = "ldai-certificate"
 VERSION = 1
@@ -84,7 +84,8 @@ def signed_message(cert_id: str) -> bytes:
 def path_digest(path: Path) -> str:
     """A file's bytes, so every record and its place; or the name and the digest of each trace in a folder."""
     if path.is_dir():
-        return value_digest({file.relative_to(path).as_posix(): path_digest(file) for file in trace_files(path)})
+        files = importlib.import_module("ldai.store.agentlog").trace_files(path)
+        return value_digest({file.relative_to(path).as_posix(): path_digest(file) for file in files})
     # A device or a pipe may never end, and cannot be read again.
     if not path.is_file():
         raise InputError(f"{path}: no such file.")

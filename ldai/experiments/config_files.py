@@ -4,7 +4,6 @@ import dataclasses
 import importlib
 import json
 import os
-import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Required
@@ -21,6 +20,7 @@ from ldai.core.variation import Variation
 from ldai.core.variation_format import parse_variation
 from ldai.experiments.configs import Config, Turn, config_of, section_of, tool_setting
 from ldai.experiments.options import FilePath
+from ldai.experiments.shapes import parse
 
 ConfigSource = FilePath | Config | Variation
 
@@ -86,13 +86,13 @@ def in_flags_file(config: Config, flags: FilePath | None) -> Config:
 def text_at(git_ref: str, path: FilePath) -> str:
     """A file's text as of a commit."""
     folder, name = os.path.split(os.path.abspath(path))
-    shown = subprocess.run(
+    shown = importlib.import_module("subprocess").run(
         ["git", "-C", folder, "show", "--end-of-options", f"{git_ref}:./{name}"], capture_output=True, check=False
     )
     if shown.returncode:
         said = shown.stderr.decode(errors="replace").strip()
         raise InputError(f"{path}: git cannot show it at {git_ref} ({said}). In CI, fetch that commit first.")
-    return shown.stdout.decode(json.detect_encoding(shown.stdout), "replace")
+    return str(shown.stdout, json.detect_encoding(shown.stdout), "replace")
 
 
 def _flags(module: str) -> Any:
@@ -117,7 +117,7 @@ def _split(source: str, flags: FilePath | None) -> tuple[str, str]:
 def _from_plain(document: Document) -> Config:
     if not document.data.keys() & _Plain.__annotations__:
         raise document.error((), f"holds no config. {_FORMS}")
-    fields = document.parse(_Plain)
+    fields = parse(document, _Plain)
     unknown = [(name,) for name in document.data if name not in _Plain.__annotations__]
     for at in (*unknown, *(("prompt", name) for name in document.data.get("prompt") or () if name != "system")):
         logger.warning("%s", document.describe(at, "is not a field of a config, and is ignored."))

@@ -10,6 +10,7 @@ from ldai.core.values import Json
 from ldai.experiments.impact import compare_recordings
 from ldai.experiments.options import FilePath, Options
 from ldai.experiments.setup import Setup
+from ldai.experiments.shapes import parse
 from ldai.experiments.traffic import Traces, read_traces, traces_of
 
 VERSION = 1
@@ -46,7 +47,7 @@ def verify_fix(
 
     `report` is the JSON file of diagnose-pr, ours or shadow-diff's.
     """
-    if not (listed := set(read_document(report).parse(_Report)["affected_trace_ids"])):
+    if not (listed := set(parse(read_document(report), _Report)["affected_trace_ids"])):
         raise InputError(f"{report}: no trace was affected, so there is no fix to check.")
     recorded = read_traces(traces)
     names = {name: {name, runs[0].trace_id} for name, runs in traces_of(recorded).items()}

@@ -1,7 +1,7 @@
 """Says which traces a candidate harms, from a comparison that kept its runs."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ldai.compare.api import diff
 from ldai.compare.result import RELATIVE_AXES, Comparison, Pair
@@ -9,9 +9,10 @@ from ldai.core.redaction import default_redactor
 from ldai.core.run import Run
 from ldai.experiments.setup import Setup
 from ldai.experiments.traffic import traces_of
-from ldai.experiments.watching import cut_off, failing_axes, rule_harm, shared_turns
-from ldai.rules.changes import rule_changes
-from ldai.rules.policy import Policy
+from ldai.experiments.watching import cut_off, failing_axes, rule_changes, rule_harm, shared_turns
+
+if TYPE_CHECKING:
+    from ldai.rules.policy import Policy
 
 _EXAMPLES = 3
 
@@ -38,7 +39,7 @@ def compare_recordings(recorded: Sequence[Run], candidates: Sequence[Run], setup
 
 
 def impact_of(
-    comparison: Comparison, recorded: Sequence[Run], policy: Policy | None, candidates: Sequence[Run] = ()
+    comparison: Comparison, recorded: Sequence[Run], policy: "Policy | None", candidates: Sequence[Run] = ()
 ) -> Impact:
     """`candidates` are the candidate's own recordings, whose files are checked whole against the baseline's."""
     traces = traces_of(recorded)

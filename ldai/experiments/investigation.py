@@ -9,7 +9,7 @@ from ldai.experiments.attribution import attribute
 from ldai.experiments.changes import Difference
 from ldai.experiments.diagnosis import Diagnosis
 from ldai.experiments.impact import Impact, impact_of
-from ldai.experiments.replay import replay_pairs
+from ldai.experiments.replay_pairs import replay_pairs
 from ldai.experiments.replayer import Replayer
 from ldai.experiments.rerun import Order
 from ldai.experiments.setup import Setup

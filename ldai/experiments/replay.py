@@ -1,24 +1,24 @@
 """Runs recorded traffic through a candidate, and compares it with the baseline."""
 
 import dataclasses
+import importlib
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Unpack
 
 from ldai.compare.api import compare
 from ldai.compare.result import Comparison
 from ldai.core.errors import InputError
 from ldai.core.redaction import default_redactor
-from ldai.core.run import ModelStep, Run
+from ldai.core.run import Run
 from ldai.core.values import Json
 from ldai.experiments.config_files import ConfigSource, read_config
 from ldai.experiments.configs import Config
 from ldai.experiments.options import FilePath, Options
 from ldai.experiments.playback import playback
 from ldai.experiments.rendering import AS_RECORDED
-from ldai.experiments.replayer import Replayer
 from ldai.experiments.rerun import Order, Walk
 from ldai.experiments.setup import Setup
 from ldai.experiments.spend import Spend
@@ -47,13 +47,6 @@ class Replay:
         counts = {"replayed": len(self.runs), "left": self.left, "skipped": dict(self.skipped), "fates": self.fates}
         comparison = self.comparison and self.comparison.to_json()
         return {**counts, **self.spend._asdict(), "notes": list(self.notes), "comparison": comparison}
-
-
-class Replayed(NamedTuple):
-    """Each candidate run with what to compare it to: the recording, or the baseline's own replay."""
-
-    pairs: list[tuple[Run, Run]]
-    notes: list[str]
 
 
 def replay(
@@ -87,12 +80,17 @@ def replay(
             if output:
                 write_runs(output, runs)
             return Replay(runs, None, Spend(), 0, traffic.skipped, (*traffic.notes, _NOT_TESTED))
-        with Replayer(
-            setup, ["replay", candidate.fingerprint, recorded[0].id], walk, retries_failures=True
-        ) as replayer:
-            pairs, notes = replay_pairs(replayer, list(filter(_has_turns_left, orders)), AS_RECORDED, rerun_baseline)
+        # Only live replays need the engine and the providers.
+        live = importlib.import_module("ldai.experiments.replay_pairs")
+        experiment, unfinished = ["replay", candidate.fingerprint, recorded[0].id], [*filter(_has_turns_left, orders)]
+        with live.Replayer(setup, experiment, walk, retries_failures=True) as replayer:
+            pairs, notes = live.replay_pairs(replayer, unfinished, AS_RECORDED, rerun_baseline)
             made = {run.parent_id: run for _, run in pairs}
-            made |= {order.recorded.id: _as_kept(order.recorded) for order in orders if not _has_turns_left(order)}
+            made |= {
+                order.recorded.id: default_redactor().run(order.recorded)
+                for order in orders
+                if not _has_turns_left(order)
+            }
             runs = tuple(made[run.id] for run in recorded if run.id in made)
             if output:
                 write_runs(output, runs)
@@ -100,40 +98,6 @@ def replay(
     comparison = comparison and dataclasses.replace(comparison, baseline="the recording", candidate=candidate.label)
     left = len(recorded) - len(runs)
     return Replay(runs, comparison, replayer.spend, left, traffic.skipped, (*traffic.notes, *notes))
-
-
-def replay_pairs(replayer: Replayer, orders: Sequence[Order], baseline: Config, rerun_all: bool) -> Replayed:
-    """Replay the orders, and the baseline beside those that need it, each side going first in turn."""
-    masked = [replayer.needs_stand_ins(order) for order in orders]
-    queue: list[Order] = []
-    places: list[tuple[int | None, int]] = []
-    reruns = 0
-    for order, has_stand_ins in zip(orders, masked, strict=True):
-        at, twin = len(queue), order._replace(config=baseline, name="baseline")
-        if has_stand_ins or rerun_all:
-            reruns += 1
-            queue += [twin, order] if reruns % 2 else [order, twin]
-            places.append((at, at + 1) if reruns % 2 else (at + 1, at))
-        else:
-            queue.append(order)
-            places.append((None, at))
-    runs = replayer.run(queue)
-    pairs = [
-        (old, new)
-        for order, (first, second) in zip(orders, places, strict=True)
-        if (new := runs[second]) and (old := _untimed(order.recorded) if first is None else runs[first])
-    ]
-    notes = replayer.notes
-    if any(masked):
-        notes.append(
-            f"{sum(masked):,} of the inputs were redacted: they got stand-ins, and the baseline was rerun on them."
-        )
-    if reruns < len(orders):
-        notes.append(
-            "Latency is compared only where the baseline was rerun, since a second call may be faster for any config. "
-            "--rerun-baseline runs both sides, in mixed order."
-        )
-    return Replayed(pairs, notes)
 
 
 def _holds(traces: Traces | None, file: FilePath) -> bool:
@@ -152,12 +116,3 @@ def _orders(recorded: Sequence[Run], config: Config, branch_at: int) -> list[Ord
 
 def _has_turns_left(order: Order) -> bool:
     return order.keep < len(order.recorded.model_steps)
-
-
-def _as_kept(run: Run) -> Run:
-    return default_redactor().run(run)
-
-
-def _untimed(run: Run) -> Run:
-    steps = tuple(step._replace(duration_ms=0.0) if isinstance(step, ModelStep) else step for step in run.steps)
-    return _as_kept(run._replace(steps=steps))

@@ -1,18 +1,21 @@
 """What one experiment works with: a back end, a budget, and the options of its comparisons."""
 
+import importlib
 import math
 from threading import Event
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from ldai.compare import options as comparison
 from ldai.compare.api import harms
-from ldai.compare.breaches import as_policy
 from ldai.core.errors import InputError
 from ldai.core.prices import Prices, read_prices
 from ldai.core.run import Run
 from ldai.experiments.backends import choose_backend
 from ldai.experiments.budget import Budget
 from ldai.experiments.options import Options
+
+if TYPE_CHECKING:
+    from ldai.rules.policy import Policy
 
 
 class Setup:
@@ -27,7 +30,9 @@ class Setup:
         self.criteria = comparison.read_criteria(cast(comparison.Options, self._given))
         prices = options.get("prices")
         self.prices = prices if isinstance(prices, Prices) else read_prices(prices)
-        self.policy = as_policy(self._given["policy"]) if "policy" in self._given else None
+        self.policy: Policy | None = None
+        if "policy" in self._given:
+            self.policy = importlib.import_module("ldai.compare.breaches").as_policy(self._given["policy"])
         self.budget = Budget(self.prices, options.get("max_cost"))
         self.backend = choose_backend(options, default_backend)
         self._judge_left: float = self._given.get("judge_max_cost", math.inf)

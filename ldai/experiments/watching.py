@@ -1,12 +1,18 @@
 """Chooses the axes that a search looks at: a comparison's guarded ones, and two that only a rule would see."""
 
+import importlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, cast
+
 from ldai.compare.axes import MARGINS, rules_for
 from ldai.compare.result import RELATIVE_AXES, Comparison
 from ldai.core.errors import InputError
 from ldai.core.run import ModelStep, Run
 from ldai.experiments.setup import Setup
-from ldai.rules.changes import rule_changes
-from ldai.rules.policy import Policy
+
+if TYPE_CHECKING:
+    from ldai.rules.changes import RuleChanges
+    from ldai.rules.policy import Policy
 
 RULES = "rules"
 """1 where a replay breaks a rule of the policy that its recording keeps."""
@@ -19,7 +25,12 @@ def cut_off(baseline: Run, candidate: Run) -> float:
     return float(new - old)
 
 
-def rule_harm(baseline: Run, candidate: Run, policy: Policy) -> float:
+def rule_changes(baseline: Sequence[Run], candidate: Sequence[Run], policy: "Policy") -> "RuleChanges":
+    # An experiment without a policy does not load the rules.
+    return cast("RuleChanges", importlib.import_module("ldai.rules.changes").rule_changes(baseline, candidate, policy))
+
+
+def rule_harm(baseline: Run, candidate: Run, policy: "Policy") -> float:
     broken, fixed = (any(found.blocking for found in side) for side in rule_changes([baseline], [candidate], policy))
     return float(broken - fixed)
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from ldai.compare.wording import listed
 from ldai.experiments.changes import Change
 from ldai.experiments.diagnosis import MAX_LISTED, Diagnosis
-from ldai.experiments.fix_check import FixCheck
 from ldai.reports import figures
-from ldai.reports.changes import cause_text, change_lines, effect_text, revert_text, spend_text
+from ldai.reports.changes import cause_text, change_lines, effect_text, revert_text
 from ldai.reports.colours import PLAIN, Paint
 from ldai.reports.line_diff import painted
+from ldai.reports.progress import spend_text
 from ldai.reports.text import one_line
 
 _SENTENCE = 2_000
@@ -18,17 +17,6 @@ _LINES_SHOWN = 20
 
 def render(diagnosis: Diagnosis, paint: Paint = PLAIN) -> str:
     return "\n\n".join(filter(None, map("\n".join, _blocks(diagnosis, paint))))
-
-
-def render_fix_check(check: FixCheck, paint: Paint = PLAIN) -> str:
-    was = len(check.recovered) + len(check.still_affected) + len(check.missing)
-    others = figures.counted(len(check.unharmed) + len(check.regressed), "other")
-    counts = f"{len(check.recovered):,} of {was:,} affected traces recovered; "
-    counts += f"{len(check.regressed):,} of {others} regressed."
-    groups = {"Still affected": check.still_affected, "Not recorded again": check.missing, "Regressed": check.regressed}
-    lines = [*check.fail_reasons, *(f"{title}: {listed(names)}" for title, names in groups.items() if names)]
-    word = paint("FAIL", "reject") if check.fail_reasons else paint("PASS", "promote")
-    return "\n".join([f"{word}  {counts}", *(one_line(line, _SENTENCE) for line in lines)])
 
 
 def affected_text(diagnosis: Diagnosis) -> str:

@@ -1,4 +1,4 @@
-"""Words a change, an effect and a spend, so that the terminal and the comment say the same thing."""
+"""Words a change and an effect, so that the terminal and the comment say the same thing."""
 
 import json
 import math
@@ -7,7 +7,6 @@ from ldai.core.values import Json
 from ldai.experiments.changes import Change
 from ldai.experiments.diagnosis import Cause, Revert
 from ldai.experiments.search import Effect
-from ldai.experiments.spend import Spend
 from ldai.reports import figures
 from ldai.reports.line_diff import line_diff
 
@@ -48,10 +47,3 @@ def revert_text(revert: Revert) -> str:
         return "This gives the baseline again, which was replayed and does not regress."
     outcome = "Replayed, and it works" if revert.works else "Replayed, and not shown to be enough"
     return f"{outcome}. What is left against the baseline: {effect_text(revert.left)}."
-
-
-def spend_text(spend: Spend) -> str:
-    cost = "cost unknown" if spend.cost is None else f"about {figures.money(spend.cost)}"
-    resumed = f"; {figures.counted(spend.resumed, 'replay')} kept from an earlier try" if spend.resumed else ""
-    stopped = {None: "", "max_cost": " Stopped at --max-cost.", "interrupted": " Interrupted."}[spend.stopped]
-    return f"{figures.counted(spend.model_calls, 'model call')}, {cost}{resumed}.{stopped}"

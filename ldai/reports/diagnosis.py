@@ -3,15 +3,15 @@
 import json
 from pathlib import Path
 
-from ldai.core.values import Json
 from ldai.experiments.changes import Change
 from ldai.experiments.diagnosis import Diagnosis
 from ldai.experiments.options import FilePath
 from ldai.reports import figures
 from ldai.reports.bisect import affected_text
-from ldai.reports.changes import cause_text, change_lines, effect_text, revert_text, spend_text
+from ldai.reports.changes import cause_text, change_lines, effect_text, revert_text
 from ldai.reports.comparison_markdown import axes_table, example
 from ldai.reports.markdown import block, code, details, escape, fit
+from ldai.reports.progress import spend_text
 
 MARKER = "<!-- ldai-diagnosis -->"
 """Opens the comment, so that a workflow can find the one to replace."""
@@ -57,13 +57,9 @@ def comment(diagnosis: Diagnosis) -> str:
 
 def write_files(diagnosis: Diagnosis, report: FilePath | None, markdown: FilePath | None) -> None:
     if report:
-        write_json(report, diagnosis.to_json())
+        Path(report).write_text(json.dumps(diagnosis.to_json(), indent=2) + "\n", "utf-8")
     if markdown:
         Path(markdown).write_text(comment(diagnosis), "utf-8")
-
-
-def write_json(path: FilePath, data: Json) -> None:
-    Path(path).write_text(json.dumps(data, indent=2) + "\n", "utf-8")
 
 
 def _change(change: Change, undo: bool = False, limit: int = 2_000) -> str:

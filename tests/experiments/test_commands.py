@@ -15,6 +15,7 @@ from ruamel.yaml import YAML
 
 import ldai
 from examples.demo.simulated_model import SimulatedModel
+from ldai.experiments.certificate import certify
 from ldai.reports.diagnosis import MARKER, comment
 from ldai.store.agentlog import read_runs
 from ldai.store.database import Store
@@ -375,3 +376,26 @@ def test_the_example_workflows_command_runs_and_writes_the_comment_that_it_looks
         assert cli(*command).code == 1
     assert "**Cause:** `params.max_tokens`" in Path("ldai-comment.md").read_text()
     assert MARKER in steps["comment"]["run"]
+
+
+@pytest.mark.parametrize(
+    ("words", "unused"),
+    [
+        ("replay b.json --baseline old.agentlog --backend mock -o out.agentlog", "genai_prices rapidfuzz"),
+        ("diagnose-pr --baseline-config a.json --candidate-config b.json --traces old.agentlog", "pydantic"),
+        ("verify-fix --report report.json --traces old.agentlog --fixed-traces old.agentlog", "rapidfuzz"),
+        ("certify old.agentlog --agent-id bot -o new.json", "pydantic genai_prices ldai.compare.api"),
+        ("verify-cert cert.json", "pydantic genai_prices ldai.compare.api ldai.store.agentlog"),
+    ],
+)
+def test_a_command_that_calls_no_model_loads_only_what_it_uses(tmp_path, words, unused):
+    recording = written(tmp_path / "old.agentlog", exchanges(2))
+    for name in "ab":
+        config_file(tmp_path / f"{name}.json", model="gpt-4o", system=name)
+    (tmp_path / "report.json").write_text(json.dumps({"affected_trace_ids": [next(read_runs(recording)).id]}))
+    certify(recording, tmp_path / "cert.json", agent_id="bot")
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from ldai.cli.main import main; main()"
+    ran = subprocess.run([sys.executable, "-c", script, *words.split()], cwd=tmp_path, capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (0, "")
+    heavy = {"ldclient", "sqlalchemy", "ldai.engine", "ldai.providers", "ldai.rules", *unused.split()}
+    assert heavy & set(ran.stdout.splitlines()[-1].split()) == set()
