@@ -114,7 +114,10 @@ class AwaitedServed(Served):
 
     def __enter__(self) -> Self:
         if self.shadows or self.task.variation.judges:
-            self.loop = current_loop()
+            try:  # noqa: SIM105  (`suppress` costs a shadowed request half a microsecond)
+                self.loop = current_loop()
+            except RuntimeError:  # Neither asyncio nor trio drives this call, so ldai's own loop takes its shadows.
+                pass
         return super().__enter__()
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import contextvars
 import time
-from typing import Any
+from typing import Any, Self
 
 import sniffio
 
@@ -51,6 +51,10 @@ class TaskJob:
     def skip(self, status: Status, reason: str | None = None) -> None:
         self.finish(self.unstarted(status, reason))
 
+    def fail(self, error: Exception) -> None:
+        """End as failed, for a cause outside the handler."""
+        self.finish(self.unstarted("failed", str(error))._replace(error_type=type(error).__name__), None, error)
+
     def run(self) -> None:
         self._context.run(self._run)
 
@@ -78,8 +82,7 @@ class TaskJob:
             request = task.variation.request(task.messages, task.kind != "judge", timeout=self.timeout)
             execution = _Background(task, request, self._router.require(task.variation), self._tracing)
         except Exception as error:
-            run = self.unstarted("failed", str(error))
-            self.finish(run._replace(error_type=type(error).__name__), None, error)
+            self.fail(error)
             return
         execution.job, execution.loop = self, self._loop
         with contextlib.suppress(BaseException):  # The run has it.
@@ -89,6 +92,21 @@ class TaskJob:
 class _Background(Execution):
     job: TaskJob
     _visit: Visit | None = None
+
+    # The application's tracer runs in these two. If it raises, the job must still get its fate.
+    def __enter__(self) -> Self:
+        try:
+            return super().__enter__()
+        except Exception as error:
+            self.job.fail(error)
+            raise
+
+    def end(self, status: Status, error: BaseException | None = None) -> None:
+        try:
+            super().end(status, error)
+        except Exception as broken:
+            self.job.fail(broken)
+            raise
 
     def next_request(self) -> bool:
         if not self.job._unended:

@@ -39,7 +39,7 @@ class Dispatcher:
         self, ledger: Ledger, tracing: Tracing, workers: int, queued: int, budget: "Budget | None", queue: Queue | None
     ) -> None:
         self.ledger, self.tracing, self.budget, self._queue = ledger, tracing, budget, queue
-        self.backoff = Backoff()
+        self.backoff, self._workers = Backoff(), workers
         self._shadows, self._judges = Pool("shadow", workers, queued), Pool("judge", workers, queued)
         self._senders = Pool("sender", _SENDERS, queued)
         self.pools = (self._shadows, self._judges, self._senders)
@@ -57,9 +57,9 @@ class Dispatcher:
         job = _Awaited(self, order, router, loop)
         self._shadows.submit([job])
         # Every thread may be stuck in a handler, and then the job would never start.
-        if not job.done.wait(job.timeout) and not job.has_begun:
-            job.stop("dropped")
-        job.done.wait()
+        while not job.done.wait(min(job.timeout, threading.TIMEOUT_MAX)):
+            if not job.has_begun and self._shadows.stuck >= self._workers:
+                job.stop("dropped")
         return job.outcome
 
     def defer(self, orders: Iterable[Order]) -> list[dict[str, Json]]:

@@ -5,6 +5,7 @@ import time
 
 import anyio
 import pytest
+from opentelemetry.sdk.trace import Span, TracerProvider
 
 import ldai
 from ldai.core.run import FATES
@@ -236,3 +237,29 @@ def test_a_sync_shadow_may_run_its_own_loop_under_a_trio_server(sandbox):
 
     sandbox.serve("bot", shadows={"small": {}})
     assert anyio.run(serve, backend="trio")["completed"] == 1
+
+
+@pytest.mark.parametrize("method", ["start", "end"])
+def test_a_shadow_has_a_fate_even_if_its_tracer_raises(sandbox, monkeypatch, method):
+    def broken(span, *args, **kwargs):
+        if span.attributes.get("launchdarkly.is_shadow"):
+            raise KeyError
+        return whole(span, *args, **kwargs)
+
+    whole = getattr(Span, method)
+    monkeypatch.setattr(Span, method, broken)
+    client = sandbox.client(tracer_provider=TracerProvider(shutdown_on_exit=False))
+    client.config("bot", USER).invoke()
+    sandbox.wait()
+    assert fates(client) == {"failed": 1}
+
+
+def test_a_shadow_does_not_break_a_call_that_neither_asyncio_nor_trio_drives(sandbox):
+    async def handler(request):
+        return "Fine"
+
+    client = sandbox.async_client(handlers=handler)
+    with pytest.raises(StopIteration) as ended:
+        client.config("bot", USER).invoke().send(None)
+    sandbox.wait()
+    assert (ended.value.value.output, fates(client)) == ("Fine", {"completed": 1})

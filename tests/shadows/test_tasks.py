@@ -3,6 +3,8 @@ import os
 import pickle
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import anyio
@@ -10,6 +12,7 @@ import pytest
 
 import ldai
 from tests.support.faces import USER, every_face, fates, serve
+from tests.support.flagfiles import eventually
 from tests.support.launchdarkly import SDK_KEY, StandIn, ai_flag, ai_variation
 
 
@@ -137,3 +140,19 @@ def test_a_task_of_the_first_format_still_runs(sandbox):
     sandbox.script.answer("small", ldai.ToolCall("lookup", {"order": 7}), lambda request: request.messages[-1].content)
     outcome = sandbox.client().run_shadow(task)
     assert (outcome.output, outcome.run.private, outcome.run.conversation_id) == ("sent", ("Ada",), "c1")
+
+
+def test_a_task_with_a_timeout_of_centuries_runs(sandbox, task):
+    task["shadow"]["timeout_ms"] = sys.maxsize
+    assert sandbox.client().run_shadow(task, lambda _: time.sleep(0.02) or "Fine").status == "completed"
+
+
+def test_a_task_waits_its_turn_for_longer_than_its_timeout(sandbox, task, release):
+    client, brief = sandbox.client(max_shadows=1), {**task, "shadow": {**task["shadow"], "timeout_ms": 10}}
+    with ThreadPoolExecutor() as threads:
+        threads.submit(client.run_shadow, task, lambda _: release.wait() and "Fine")
+        eventually(lambda: client.stats().running)
+        second = threads.submit(client.run_shadow, brief)
+        wait([second], timeout=0.2)
+        release.set()
+    assert second.result().status in ("completed", "timed_out")
