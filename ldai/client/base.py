@@ -86,7 +86,8 @@ class BaseClient:
             if local:
                 local.close()
             raise
-        ledger = Ledger(Events(source), recorder.add if recorder else None)
+        # The application's own ldclient gets every `track`, whatever its settings: it may be a subclass or a spy.
+        ledger = Ledger(Events(source, always=ld_client is not None), recorder.add if recorder else None)
         dispatcher = Dispatcher(ledger, Tracing(tracer_provider, capture_content), workers, queued, budget, queue)
         selector = Selector(source, local, track_local_shadows)
         self._services = Services(source, local, selector, dispatcher, router, recorder)

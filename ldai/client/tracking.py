@@ -10,11 +10,12 @@ from ldai.client.results import Result
 from ldai.client.served import Served
 from ldai.core.context import Context
 from ldai.core.errors import InputError
-from ldai.core.messages import Request, ToolCall
+from ldai.core.messages import Request
 from ldai.core.run import Run, ToolStep
 from ldai.core.run_redaction import PRIVATE_CONTEXT
 from ldai.core.scope import SERVING
-from ldai.core.values import as_text, freeze
+from ldai.core.values import as_text
+from ldai.engine.answers import read_call
 
 
 def _mark(recorder: object, context: Context | None) -> None:
@@ -47,11 +48,10 @@ class TrackedExecution(Served):
         self.answered(answer)
         self._step_clock = perf_counter()
 
-    def tool(self, call: ToolCall, result: object, is_error: bool) -> None:
+    def tool(self, call: object, result: object, is_error: bool) -> None:
         now = perf_counter()
         spent, self._step_clock = now - self._step_clock, now
-        call = call._replace(arguments=freeze(call.arguments))
-        self._steps.append(ToolStep(call, as_text(result), time() - spent, spent * 1000, is_error))
+        self._steps.append(ToolStep(read_call(call), as_text(result), time() - spent, spent * 1000, is_error))
 
     def finish(self, error: BaseException | None) -> None:
         _mark(*self._outside)
@@ -102,8 +102,8 @@ class TrackedCall:
         """Give a piece of a streamed answer. The first one sets the time to first token."""
         self._execution.chunk(text)
 
-    def tool(self, call: ToolCall, result: object, is_error: bool = False) -> None:
-        """Give the result of a tool that you ran between two answers."""
+    def tool(self, call: object, result: object, is_error: bool = False) -> None:
+        """Give the result of a tool that you ran between two answers. `call` is an ldai.ToolCall, or the SDK's own."""
         self._execution.tool(call, result, is_error)
 
     def __enter__(self) -> Self:

@@ -10,7 +10,7 @@ from ldai.core.errors import OutputError
 from ldai.core.messages import Response, ToolCall, Usage, parse_arguments, read_tool_call
 from ldai.core.schema import parse_answer
 from ldai.core.validation import InvalidDataError, adapter, problems_of
-from ldai.core.values import to_json
+from ldai.core.values import Json, as_text, freeze, to_json
 from ldai.core.variation import Variation
 from ldai.core.variation_format import parse_variation
 from ldai.providers.wire import as_response
@@ -18,19 +18,34 @@ from ldai.providers.wire import as_response
 
 def read_answer(answer: object) -> Response:
     """A handler's whole answer: text, a Response, or a provider SDK's own response."""
-    if isinstance(answer, str):
-        return tuple.__new__(Response, (answer, None, (), "", "", "", None))
+    if type(answer) is not Response:
+        if isinstance(answer, str):
+            return tuple.__new__(Response, (answer, None, (), "", "", "", None))
+        return _mended(answer)
+    usage = answer.usage
+    try:
+        if (
+            type(answer.text) is str
+            and answer.tool_calls is not None
+            and answer.model is not None
+            and (usage is None or (type(usage) is Usage and type(sum(usage)) is int))
+        ):
+            return answer
+    except TypeError:  # A count is not a number.
+        pass
+    return _mended(answer)
+
+
+def _mended(answer: object) -> Response:
+    """Provider SDKs give None for what they lack, and handlers pass it on. The store and the tool loop need values."""
     response = answer if isinstance(answer, Response) else as_response(answer)
     if response is None:
         raise TypeError(f"A handler must return or yield text or an ldai.Response, not {type(answer).__name__}.")
-    text, usage = response.text, response.usage
-    if type(text) is not str and not isinstance(text, str):
-        if text is not None:
-            raise TypeError(f"Response.text must be a string, not {type(text).__name__}.")
-        response = response._replace(text="")
-    if usage is not None and not (type(usage) is Usage and type(usage[0]) is int and type(usage[1]) is int):
-        response = response._replace(usage=_usage(usage))
-    return response
+    text, usage, calls, stop_reason, model, thinking, native = response
+    if not isinstance(text, str | None):
+        raise TypeError(f"Response.text must be a string, not {type(text).__name__}.")
+    labels = (as_text(label or "") for label in (stop_reason, model, thinking))
+    return Response._make((text or "", None if usage is None else _usage(usage), calls or (), *labels, native))
 
 
 def _usage(usage: Any) -> Usage:
@@ -42,11 +57,20 @@ def _usage(usage: Any) -> Usage:
         raise TypeError("Response.usage must be an ldai.Usage of whole numbers.") from None
 
 
+def read_call(given: object) -> ToolCall:
+    """A snapshot of a ToolCall, or of a provider SDK's own call, with its arguments parsed."""
+    data: Json = given._asdict() if isinstance(given, ToolCall) else freeze(given)
+    if not isinstance(data, Mapping):
+        raise TypeError(f"A tool call must be an ldai.ToolCall, not {type(given).__name__}.")
+    # Anthropic calls the arguments `input`, and OpenAI's Responses API has the call's id in `call_id`.
+    return read_tool_call({"arguments": data.get("input"), **data, "id": data.get("call_id") or data.get("id")})
+
+
 def read_calls(response: Response, step: int) -> Response:
     """The response with each tool call parsed and given an id."""
     calls: list[ToolCall] = []
     for given in response.tool_calls:
-        call = given if isinstance(given, ToolCall) else read_tool_call(given)
+        call = given if isinstance(given, ToolCall) else read_call(given)
         if not call.id or not isinstance(call.arguments, dict):
             call_id = call.id or f"call_{step}_{len(calls)}"
             call = tuple.__new__(ToolCall, (call.name, parse_arguments(call.arguments), call_id))

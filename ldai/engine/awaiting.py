@@ -72,7 +72,7 @@ async def stream(execution: Execution, done: Callable[[], Any]) -> AsyncGenerato
 
 async def _ask(execution: Execution) -> Any:
     blocking, on_loop = execution.route
-    answer = execution.ask(on_loop) if on_loop else await in_thread(execution.ask, blocking)
+    answer = await in_thread(execution.ask, blocking) if on_loop is None else execution.ask(on_loop)
     if type(answer) is CoroutineType or isinstance(answer, Awaitable):
         answer = await answer
     if type(answer) is not Response and type(answer) is not str and is_stream(answer):
@@ -111,7 +111,7 @@ async def _read_in_threads(source: Iterator[Any]) -> AsyncIterator[Any]:
 
 
 async def _run_tools(execution: Execution) -> None:
-    uses = [use for use in execution.tool_uses if use.function]
+    uses = [use for use in execution.tool_uses if use.function is not None]
     if len(uses) == 1:
         await _run_tool(uses[0])
     elif uses:
@@ -140,6 +140,6 @@ async def _run_tool(use: ToolUse) -> None:
 
 
 async def _call_tool(use: ToolUse) -> Any:
-    assert use.function
+    assert use.function is not None
     value = use.function(**use.arguments) if use.is_async else await in_thread(partial(use.function, **use.arguments))
     return await value if type(value) is CoroutineType or isinstance(value, Awaitable) else value

@@ -60,7 +60,7 @@ def _ask(execution: Execution) -> Any:
 
 def _call_handler(execution: Execution) -> Any:
     blocking, on_loop = execution.route
-    if blocking:
+    if blocking is not None:
         answer = execution.ask(blocking)
         if type(answer) is Response or type(answer) is str:
             return answer
@@ -112,7 +112,7 @@ def _traced(span: Any, source: Iterator[Any]) -> Iterator[Any]:
 
 
 def _run_tools(execution: Execution) -> None:
-    uses = [use for use in execution.tool_uses if use.function]
+    uses = [use for use in execution.tool_uses if use.function is not None]
     if len(uses) == 1:
         _run_tool(execution, uses[0])
     elif uses:
@@ -120,7 +120,7 @@ def _run_tools(execution: Execution) -> None:
 
 
 def _run_tool(execution: Execution, use: ToolUse) -> None:
-    assert use.function
+    assert use.function is not None
     use.begin()
     try:
         if use.span:

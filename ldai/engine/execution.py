@@ -130,11 +130,11 @@ class Execution:
         unsent = "" if self.chunks else response.text
         if unsent and self.request.stream:
             self._first_token = perf_counter()
-        if response.tool_calls:
+        if has_calls := response.tool_calls:
             response = read_calls(response, self._model_calls)
         self.response = response
         self._end_model_step(response)
-        if response.tool_calls:
+        if has_calls:
             self._plan_tools(response)
         else:
             self.output = self.read(response)

@@ -35,7 +35,9 @@ def _route(handler: Any, recorder: object = None) -> Route:
         route = Route(None, handler)
     else:
         route = Route(handler, handler.call_async if hasattr(type(handler), "call_async") else None)
-    return Route(*(call and marked(call, SERVING, recorder) for call in route)) if recorder else route
+    if not recorder:
+        return route
+    return Route(*(None if call is None else marked(call, SERVING, recorder) for call in route))
 
 
 class Router:

@@ -58,9 +58,9 @@ class _Summary(NamedTuple):
 class Events:
     """A bounded buffer in front of ldclient, which it feeds no faster than ldclient can send."""
 
-    def __init__(self, destination: Destination) -> None:
+    def __init__(self, destination: Destination, always: bool = False) -> None:
         self._destination = destination
-        self._enabled = destination.sends_events
+        self._enabled = always or destination.sends_events
         self._environment_id = os.environ.get("LD_ENVIRONMENT_ID")
         # ldclient drops what does not fit, and its buffer also takes evaluations and the contexts' own events.
         self._events_a_flush = max(1, min(destination.max_pending_events // 3, _MAX_EVENTS_A_FLUSH))

@@ -231,3 +231,45 @@ def test_the_client_loads_no_heavy_library():
 def test_every_public_name_loads():
     assert all(getattr(ldai, name) is not None for name in dir(ldai))
     assert not hasattr(ldai, "Clint")
+
+
+class Recorder(list):
+    """A callable that is false while it is empty."""
+
+    def __call__(self, *_, **__):
+        return "Fine"
+
+
+@every_face
+def test_a_handler_or_a_tool_may_be_an_empty_collection(sandbox, face):
+    sandbox.serve("bot", tools={"lookup": {}}, shadows={"small": {}})
+    assert serve(sandbox, face, client={"handlers": {"*": Recorder()}}).output == "Fine"
+    assert len(sandbox.events("success", shadow=True)) == 1
+    sandbox.script.answer("served", ldai.ToolCall("lookup"), lambda request: request.messages[-1].content)
+    assert serve(sandbox, face, client={"tools": {"lookup": Recorder()}}).output == "Fine"
+
+
+@pytest.mark.parametrize("field", ["text", "tool_calls", "stop_reason", "model", "thinking", "usage"])
+def test_a_none_from_a_provider_sdk_costs_neither_the_request_nor_its_record(sandbox, tmp_path, field):
+    answer = ANSWER._replace(**{field: ldai.Usage(12, 3, cached=None) if field == "usage" else None})
+    sandbox.serve("bot", tools={"lookup": {}})
+    sandbox.script.answer("served", ANSWER._replace(tool_calls=[ldai.ToolCall("lookup")]), answer)
+    result = serve(sandbox, "invoke", client={"tools": {"lookup": dict}, "store": tmp_path / "db"})
+    assert (result.usage.total, list(result.tool_calls)) == (30, [])
+    with ldai.Store(tmp_path / "db") as store:
+        assert store.get(result.run_id).usage == result.usage
+
+
+def test_an_ldclient_of_your_own_gets_every_track_even_if_it_sends_none():
+    tracked = []
+
+    class Spy(ldclient.LDClient):
+        def track(self, name, *_):
+            tracked.append(name)
+
+    with (
+        Spy(ldclient.Config("none", offline=True, send_events=False)) as spy,
+        ldai.Client(ld_client=spy, handlers=lambda _: "Fine") as client,
+    ):
+        client.config("bot", USER, default=DEFAULT).invoke()
+    assert tracked == ["$ld:ai:duration:total", "$ld:ai:generation:success"]

@@ -62,3 +62,26 @@ def test_shadows_of_a_tracked_call_stay_on_the_loop_of_their_client(sandbox):
 
     sandbox.serve("bot", shadows={"small": {}})
     asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        ToolCall("lookup", '{"order": 1}', "c1"),
+        openai.types.chat.ChatCompletionMessageFunctionToolCall(
+            id="c1", type="function", function={"name": "lookup", "arguments": '{"order": 1}'}
+        ),
+        {"type": "function_call", "id": "item", "call_id": "c1", "name": "lookup", "arguments": '{"order": 1}'},
+        {"type": "tool_use", "id": "c1", "name": "lookup", "input": {"order": 1}},
+    ],
+)
+def test_your_own_tool_call_is_replayed_in_whatever_form_the_sdk_gave_it(sandbox, asked):
+    sandbox.serve("bot", tools={"lookup": {}}, shadows={"small": {}})
+    sandbox.script.answer("small", parsed := ToolCall("lookup", {"order": 1}, "c1"), "Sent.")
+    client = sandbox.client(shadow_tools="replay")
+    with client.config("bot", USER).track("Hi") as call:
+        call.record(Response(tool_calls=[asked]))
+        call.tool(asked, "sent")
+        call.record("Sent.")
+    sandbox.wait()
+    assert (call.result.run.tool_steps[0].call, fates(client)) == (parsed, {"completed": 1})
