@@ -63,7 +63,8 @@ class Walk:
         if (usage := self.result().usage) and usage.total:
             self._track("total_tokens", usage.total)
         self._track("path", path=self.result().path)
-        self._track("invocation_failure" if isinstance(error, Exception) else "invocation_success")
+        # A reader who leaves a stream is no failure of the graph's. A cancellation is one, as it is for a run.
+        self._track("invocation_success" if isinstance(error, GeneratorExit | None) else "invocation_failure")
         self._stack.__exit__(kind, error, traceback)
 
     def next_node(self) -> Served | None:

@@ -29,8 +29,8 @@ class Script:
             lines = self._lines.get(request.variation_key) or self._lines.get("*")
             if lines is None:
                 return f"An answer from {request.variation_key or request.model}."
-            line = lines.popleft() if len(lines) > 1 else lines[0]
-        if isinstance(line, BaseException):
+            line: Any = lines.popleft() if len(lines) > 1 else lines[0]
+        if isinstance(line, BaseException) or (isinstance(line, type) and issubclass(line, BaseException)):
             raise line
         if isinstance(line, ToolCall):
             return Response(tool_calls=[line])

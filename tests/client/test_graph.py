@@ -94,3 +94,11 @@ def test_a_graph_streams_and_awaits(sandbox, backend):
     for events in (awaited, list(sandbox.client().graph("desk", USER).stream("Hi"))):
         assert [event.type for event in events] == ["chunk", "node", "chunk", "chunk", "node", "done"]
         assert events[-1].result.output == result.output == "Paid."
+
+
+def test_a_graph_that_is_cancelled_is_no_success(sandbox):
+    desk(sandbox, FORK)
+    sandbox.script.answer("triage", KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        sandbox.client().graph("desk", USER).invoke("Where?")
+    assert [name for name in names(sandbox.events()) if "invocation" in name] == ["graph:invocation_failure"]
