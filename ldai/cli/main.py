@@ -1,6 +1,7 @@
 """The table of commands. Only the module of the command that runs is imported."""
 
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -62,7 +63,12 @@ def _build(chosen: str | None) -> click.Group:
             app.add_command(click.Command(name, short_help=summary))
         return app
     module, attribute, _ = COMMANDS[chosen]
-    found = getattr(importlib.import_module(f"ldai.cli.{module}"), attribute)
+    # What imports make is kept, so collecting while they load only takes time.
+    gc.disable()
+    try:
+        found = getattr(importlib.import_module(f"ldai.cli.{module}"), attribute)
+    finally:
+        gc.enable()
     app.add_command(found if isinstance(found, click.Group) else command(found, chosen), chosen)
     return app
 

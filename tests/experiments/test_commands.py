@@ -399,3 +399,15 @@ def test_a_command_that_calls_no_model_loads_only_what_it_uses(tmp_path, words, 
     assert (ran.returncode, ran.stderr) == (0, "")
     heavy = {"ldclient", "sqlalchemy", "ldai.engine", "ldai.providers", "ldai.rules", *unused.split()}
     assert heavy & set(ran.stdout.splitlines()[-1].split()) == set()
+
+
+@pytest.mark.parametrize("option", ["--handler", "--backend"])
+def test_a_file_that_a_handler_leaves_open_is_flushed_at_exit(tmp_path, option):
+    written(tmp_path / "old.agentlog", exchanges(2))
+    config_file(tmp_path / "b.json", model="gpt-4o")
+    (tmp_path / "mine.py").write_text(
+        'log = open("log", "w")\ndef answer(request):\n    return str(log.write("asked "))\n'
+    )
+    words = f"-m ldai replay b.json --baseline old.agentlog -o new.agentlog {option} mine:answer"
+    subprocess.run([sys.executable, *words.split()], cwd=tmp_path, capture_output=True, check=True)
+    assert (tmp_path / "log").read_text() == "asked asked "
