@@ -24,6 +24,7 @@ from ldai.experiments.setup import Setup
 from ldai.experiments.spend import Spend
 from ldai.experiments.traffic import Traces, read_traces, replayable, sample_traces
 from ldai.store.agentlog import write_runs
+from ldai.store.agentlog.writer import records_of, write_records
 
 _NOT_TESTED = "No model was called: the answers are recorded ones, so the candidate was not tested."
 
@@ -78,7 +79,8 @@ def replay(
         if setup.backend is None:
             runs = playback(orders, None if reference is None else read_traces(reference))
             if output:
-                write_runs(output, runs)
+                # They are redacted already, and doing it again would change nothing.
+                write_records(output, records_of((run, ()) for run in runs))
             return Replay(runs, None, Spend(), 0, traffic.skipped, (*traffic.notes, _NOT_TESTED))
         # Only live replays need the engine and the providers.
         live = importlib.import_module("ldai.experiments.replay_pairs")
