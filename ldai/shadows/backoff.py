@@ -20,6 +20,7 @@ class _Trouble:
     failures: int = 0
     pause: float = 0.0
     until: float = 0.0
+    news: str = ""
 
 
 class Backoff:
@@ -31,6 +32,14 @@ class Backoff:
     def is_paused(self, provider: str) -> bool:
         trouble = self._troubles.get(provider.lower()) if self._troubles else None
         return trouble is not None and monotonic() < trouble.until
+
+    def holds_back(self, provider: str) -> bool:
+        """Whether a shadow must not run. The first that a pause stops logs it, so a client with none hears nothing."""
+        trouble = self._troubles.get(provider.lower()) if self.is_paused(provider) else None
+        if trouble and (news := trouble.news):
+            trouble.news = ""
+            logger.warning("%s", news)
+        return trouble is not None
 
     def served_failed(self, provider: str, error: BaseException) -> None:
         if _is_rate_limit(error):
@@ -58,7 +67,7 @@ class Backoff:
             is_new = now - trouble.until > LONGEST_PAUSE
             trouble.pause = FIRST_PAUSE if is_new else min(max(trouble.pause * 2, FIRST_PAUSE), LONGEST_PAUSE)
             trouble.until = now + (asked or trouble.pause)
-            logger.warning('Shadows on "%s" pause for %g s, since %s.', provider, asked or trouble.pause, cause)
+            trouble.news = f'Shadows on "{provider}" pause for {asked or trouble.pause:g} s, since {cause}.'
         elif asked:
             trouble.until = max(trouble.until, now + asked)
 

@@ -102,7 +102,7 @@ class _Running(TaskJob):
             return task
         if link.ends_at is not None and link.ends_at <= time() * 1000:
             self.skip("cancelled", "its end time has passed")
-        elif self._dispatcher.backoff.is_paused(task.variation.provider):
+        elif self._dispatcher.backoff.holds_back(task.variation.provider):
             self.skip("paused")
         elif budget is None:
             return task

@@ -45,14 +45,16 @@ def test_a_429_pauses_that_providers_shadows_for_longer_each_time(sandbox, clock
     assert seen == ["failed", "paused", "failed", "paused", "completed", "completed"]
 
 
-def test_a_primarys_429_pauses_shadows_for_as_long_as_it_asks(sandbox, clock):
+def test_a_primarys_429_pauses_shadows_for_as_long_as_it_asks(sandbox, clock, caplog):
     sandbox.script.answer("served", RateLimit(**{"retry-after": "60"}), "Fine")
     client = sandbox.client()
     with pytest.raises(RateLimit):
         client.config("bot", USER).invoke("Hi")
+    assert caplog.messages == []
     sandbox.serve("bot", shadows={"small": {}})
     clock.now += 59
-    assert next_fate(sandbox, client) == "paused"
+    assert next_fate(sandbox, client) == next_fate(sandbox, client) == "paused"
+    assert caplog.messages == ['Shadows on "OpenAI" pause for 60 s, since it answered 429.']
     clock.now += 2
     assert next_fate(sandbox, client) == "completed"
 
