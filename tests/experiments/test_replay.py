@@ -415,6 +415,7 @@ def test_a_conversation_is_replayed_turn_by_turn_with_its_recorded_history(candi
 
 
 def test_a_playback_is_written_redacted(candidate, tmp_path):
-    ldai.replay(candidate, [exchange("Mail ada@corp.com?")], backend="mock", output=(output := tmp_path / "o.agentlog"))
+    recorded = exchange("Mail ada@corp.com?")._replace(id="run-1")
+    ldai.replay(candidate, [recorded], backend="mock", output=(output := tmp_path / "o.agentlog"))
     assert "Mail [REDACTED:email]?" in output.read_text()
     assert "ada@corp.com" not in output.read_text()
