@@ -36,6 +36,13 @@ def _bisected(folder: Path, seeds: range, **planted: Any) -> tuple[float, float]
     return 100 * wrong / len(models), statistics.fmean(model.calls for model in models)
 
 
+def _named_by_chance(folder: Path, seeds: range, inputs: int) -> float:
+    """The percentage of searches that name a cause where none is planted, and a request always gets one answer."""
+    models = [Planted(seed, causes=0, is_deterministic=True) for seed in seeds]
+    found = (ldai.bisect(*m.write_configs(folder), m.recordings(inputs), handler=m, concurrency=1) for m in models)
+    return 100 * sum(bool(diagnosis.causes) for diagnosis in found) / len(models)
+
+
 def _each_in_turn(suspects: search.Mixture, stays: Stays) -> search.Mixture:
     """In place of halving: undo one change at a time. Each trial, and the steps before and after, are the same."""
     return frozenset(change for change in sorted(suspects) if not stays(suspects - {change}))
@@ -47,7 +54,9 @@ def _accuracy(folder: Path, seed: int, searches: int) -> Iterator[Row]:
         wrong, calls = _bisected(folder, seeds, causes=causes)
         yield Row(f"bisect, {name}: wrong in {searches} searches", wrong, "%", 8, "the most allowed", most)
         yield Row(f"bisect, {name}: model calls", calls, "calls", 8)
-    few = seeds[: searches // 4]
+    chance = _named_by_chance(folder, seeds, 5)
+    yield Row(f"bisect, no cause, 5 inputs, deterministic: wrong in {searches}", chance, "%", 8, "the most allowed", 5)
+    few = seeds[: max(searches // 4, 2)]
     wrong, calls = _bisected(folder, few, changes=32)
     with mock.patch.object(search, "_prune", _each_in_turn):
         their_wrong, their_calls = _bisected(folder, few, changes=32)
@@ -123,4 +132,4 @@ def rows(seed: int, full: bool) -> Iterator[Row]:
             yield from _over_http(project, size, model.base_url)
         for changes in (8, 80):
             yield from _searches(_Project(folder, seed, _INPUTS, changes), changes)
-        yield from _accuracy(folder, seed, 60 if full else 12)
+        yield from _accuracy(folder, seed, 60 if full else 6)

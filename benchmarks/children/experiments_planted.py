@@ -34,9 +34,16 @@ class Planted:
     """
 
     def __init__(
-        self, seed: int, changes: int = 8, causes: int = 1, rates: tuple[float, float] = (0.1, 0.7), failure: str = ""
+        self,
+        seed: int,
+        changes: int = 8,
+        causes: int = 1,
+        rates: tuple[float, float] = (0.1, 0.7),
+        failure: str = "",
+        is_deterministic: bool = False,
     ) -> None:
         self._rng, self._rates = random.Random(seed), rates
+        self._seed = seed if is_deterministic else None
         self._lines = changes - len(_SETTINGS)
         self._failure = failure or FAILURES[seed % len(FAILURES)]
         self.causes = set(self._rng.sample([*_SETTINGS, *(_line(n, True) for n in range(self._lines))], causes))
@@ -83,7 +90,8 @@ class Planted:
     def _answer(self, request: Request) -> Response:
         present = {path for path, is_there in _SETTINGS.items() if is_there(request)}
         present.update(line for line in request.messages[0].text.split("\n") if "haste" in line)
-        fails = self._rng.random() < self._rates[bool(self.causes) and self.causes <= present]
+        rng = self._rng if self._seed is None else random.Random(repr((self._seed, request[:4])))
+        fails = rng.random() < self._rates[bool(self.causes) and self.causes <= present]
         question, usage = request.messages[-1].text, Usage(200, 20)
         text = f"{question} {('It is on its way.', 'It will arrive soon.', 'We have sent it.')[len(present) % 3]}"
         if self._failure == "wrong_tool":
@@ -91,7 +99,7 @@ class Planted:
         if fails and self._failure == "raises":
             raise RuntimeError("the model broke")
         if fails:
-            garbage = " ".join(f"{self._rng.random():.6f}"[2:] + "x" for _ in range(12))
+            garbage = " ".join(f"{rng.random():.6f}"[2:] + "x" for _ in range(12))
             wrong = {"empty": "", "refuses": "I can't help with that.", "garbage": garbage, "not_json": text}
             return Response(wrong[self._failure], usage, stop_reason="end_turn")
         return Response(json.dumps({"answer": text}) if self._failure == "not_json" else text, usage, (), "end_turn")
