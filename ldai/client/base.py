@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 FilePath = str | os.PathLike[str]
 
-_TASK_FLUSH_SECONDS = 5.0
+_TASK_FLUSH_SECONDS = 15.0
 
 
 class BaseClient:
