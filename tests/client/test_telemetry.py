@@ -162,3 +162,11 @@ def test_counts_go_out_as_metrics(sandbox):
         ("ldai.shadows", "failed"): 2,
     }
     assert {("ldai.queue.depth", "shadows"), ("ldai.dropped", "events")} <= points.keys()
+
+
+def test_a_run_that_fails_after_an_answer_tracks_no_tokens(sandbox):
+    sandbox.serve("bot", outputFormat={"type": "object"})
+    sandbox.script.answer("served", ANSWER)
+    with pytest.raises(ldai.OutputError):
+        serve(sandbox, "invoke")
+    assert names(sandbox.events()) == ["duration:total", "generation:error"]

@@ -55,6 +55,7 @@ def test_a_primarys_429_pauses_shadows_for_as_long_as_it_asks(sandbox, clock, ca
     clock.now += 59
     assert next_fate(sandbox, client) == next_fate(sandbox, client) == "paused"
     assert caplog.messages == ['Shadows on "OpenAI" pause for 60 s, since it answered 429.']
+    assert sandbox.events(shadow=True) == []
     clock.now += 2
     assert next_fate(sandbox, client) == "completed"
 

@@ -42,6 +42,23 @@ def test_a_call_that_the_primary_never_made_diverges_and_is_kept(sandbox, ran):
     assert sandbox.events("generation:error") == []
 
 
+def test_equal_calls_get_the_primarys_results_in_order_and_then_the_last(sandbox, ran):
+    sandbox.script.answer("served", LOOKUP, LOOKUP, "Served")
+    sandbox.script.answer("small", LOOKUP, LOOKUP, LOOKUP, "Shadow")
+    states = iter(["packed", "sent"])
+    serve(sandbox, "invoke", client={"shadow_tools": "replay", "tools": {"lookup": lambda **_: next(states)}})
+    assert [m.content for m in sandbox.script.requests[-1].messages if m.role == "tool"] == ["packed", "sent", "sent"]
+
+
+def test_a_replayed_call_must_fit_the_candidates_own_schema(sandbox, ran):
+    stricter = {"lookup": {"parameters": {"type": "object", "required": ["customer"]}}}
+    sandbox.serve("bot", tools=TOOLS, shadows={"small": {"tools": stricter}})
+    sandbox.script.answer("small", LOOKUP, "Shadow")
+    serve(sandbox, "invoke", client=options(ran))
+    told = sandbox.script.requests[-1].messages[-1]
+    assert (told.is_error, "invalid arguments" in told.content) == (True, True)
+
+
 def test_an_entry_can_ask_for_replay_and_the_default_is_stripped(sandbox):
     variation = {"provider": "OpenAI", "model": "m", "instructions": "Help.", "tools": {"lookup": {}}}
     entries = [{"variation": "b", "rate": 1, "tools": "replay"}, {"variation": "c", "rate": 1}]

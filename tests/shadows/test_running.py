@@ -92,6 +92,15 @@ def test_tools_and_judges_are_stripped_wherever_they_hide(sandbox):
     assert result.run.shadows[0].link.lost_tools
 
 
+@pytest.mark.parametrize("mode", ["stripped", "replay"])
+def test_no_parameter_that_makes_a_provider_act_reaches_a_shadow(sandbox, mode):
+    acting = ("web_search_options", "search_parameters", "mcp_servers", "container", "plugins", "conversation")
+    parameters = {"seed": 1, **dict.fromkeys(acting, "on")}
+    sandbox.serve("bot", parameters=parameters, tools={"lookup": {}}, shadows={"small": {}})
+    serve(sandbox, "invoke", client={"shadow_tools": mode})
+    assert {r.is_shadow: r.parameters for r in sandbox.script.requests} == {False: parameters, True: {"seed": 1}}
+
+
 def test_a_call_from_inside_a_shadow_has_no_shadows_tools_or_events(sandbox):
     ran = []
     client = sandbox.client(tools={"refund": lambda: ran.append(1)})
@@ -122,6 +131,26 @@ def test_a_timeout_is_one_error_and_a_late_answer_adds_nothing(sandbox, release)
     release.set()
     eventually(lambda: not client.stats().stuck)
     assert (len(sandbox.events(shadow=True)), fates(client)) == (2, {"timed_out": 1})
+
+
+def test_an_answer_past_the_timeout_is_late_even_if_nothing_stopped_it(sandbox, monkeypatch):
+    def answer_a_minute_later(request):
+        monkeypatch.setattr("ldai.engine.execution.perf_counter", lambda: time.perf_counter() + 60)
+        return "Late"
+
+    sandbox.script.answer("small", answer_a_minute_later)
+    client = sandbox.client()
+    client.config("bot", USER).invoke()
+    sandbox.wait()
+    assert fates(client) == {"timed_out": 1}
+
+
+def test_each_config_has_its_own_timeout(sandbox):
+    client = sandbox.client()
+    for timeout_ms in (None, 45_000, None):
+        client.config("bot", USER, shadow_timeout_ms=timeout_ms).invoke()
+        sandbox.wait()
+    assert [request.timeout for request in sandbox.script.requests if request.is_shadow] == [30, 45, 30]
 
 
 def test_an_endless_stream_stops_with_its_timeout(sandbox):

@@ -63,6 +63,22 @@ def test_a_task_holds_no_key_and_no_private_attribute():
     assert SDK_KEY not in json.dumps(task)
 
 
+@pytest.mark.parametrize(
+    ("setting", "public"),
+    [
+        ({"all_attributes_private": True}, {}),
+        ({"private_attributes": {"/address/street"}}, {"address": {"city": "Oslo"}}),
+    ],
+)
+def test_a_task_follows_ldclients_other_ways_to_make_an_attribute_private(tmp_path, setting, public):
+    flag = ai_flag("bot", {"large": ai_variation()}, shadows=["large"])
+    (path := tmp_path / "flags.json").write_text(json.dumps({"flags": {"bot": flag}}))
+    context = {**USER, "address": {"city": "Oslo", "street": "Elm Row"}}
+    with ldai.Client(flags=path, ld_options=setting, handlers=lambda _: "Fine") as client:
+        (task,) = client.config("bot", context, skip_shadows=True).invoke("Hi").shadow_tasks
+    assert task["context"] == USER | public
+
+
 def test_another_process_runs_a_task_and_flushes_before_it_returns(task, tmp_path):
     code = "import ldai, os, sys; print(ldai.run_shadow(sys.argv[1], {'*': lambda r: r.model}).output, flush=True)"
     code += "; os._exit(0)"
@@ -124,6 +140,9 @@ def test_a_task_is_dropped_when_every_thread_is_stuck(sandbox, task, release):
     task["shadow"]["timeout_ms"] = 200
     client = sandbox.client(max_shadows=1)
     assert [client.run_shadow(task, lambda _: release.wait()).status for _ in range(2)] == ["timed_out", "dropped"]
+    release.set()
+    sandbox.wait()
+    assert fates(client) == {"timed_out": 1, "dropped": 1}
 
 
 def test_a_primary_that_raises_hands_out_no_task_and_says_so(sandbox):
