@@ -98,9 +98,11 @@ class Visit:
             try:
                 if not self._cancelled:
                     self._news.put((await function(), None))
-            except (cancellation, GeneratorExit):
+            except cancellation:
                 self._news.put((None, LoopEnded()))
                 raise
+            except GeneratorExit:  # Returning ends a closed coroutine too, and trio crashes if its system task raises.
+                self._news.put((None, LoopEnded()))
             except BaseException as error:  # Even SystemExit is the waiting thread's, not the loop's.
                 self._news.put((None, error))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ldai.core.values import Json, JsonObject, thaw
+from ldai.core.values import Json, JsonObject, thaw, to_json
 
 _NEVER_PRIVATE = frozenset({"kind", "key", "anonymous", "_meta"})
 
@@ -36,7 +36,9 @@ class Context(NamedTuple):
             named = (*self.privacy.attributes, *((single.pop("_meta", None) or {}).get("privateAttributes") or ()))
             paths = [[name] for name in single] if self.privacy.everything else map(_path, named)
             removed += [_remove(single, path) for path in paths if path[0] not in _NEVER_PRIVATE]
-        return public, list(dict.fromkeys(_texts(removed)))
+        texts = list(texts_in(removed))
+        # A tool's result, or a mapping in a template, is JSON, where a quote or a newline in the value is escaped.
+        return public, list(dict.fromkeys(texts + [to_json(text)[1:-1] for text in texts]))
 
 
 def _singles(attributes: JsonObject) -> list[tuple[str, Any]]:
@@ -57,9 +59,9 @@ def _remove(value: Json, path: list[str]) -> Json:
     return value.pop(path[-1], None) if isinstance(value, dict) else None
 
 
-def _texts(value: Json) -> Iterator[str]:
+def texts_in(value: Json) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from texts_in(item)
     elif value not in (None, "") and not isinstance(value, bool):
         yield str(value)

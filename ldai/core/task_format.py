@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
-from ldai.core.context import Context
+from ldai.core.context import Context, texts_in
 from ldai.core.errors import InputError, TaskFormatError
 from ldai.core.messages import Message, message_data, read_message, read_tool_call, tool_call_data
 from ldai.core.run import ToolStep
@@ -21,7 +21,13 @@ from ldai.core.variation_format import parse_variation
 VERSION = 1
 
 _MAX_PRIVATE = 1_000
-_CREDENTIALS = frozenset({"apikey", "xapikey", "authorization", "accesstoken", "password", "secret", "sdkkey"})
+_CREDENTIALS = frozenset(
+    {
+        *("apikey", "xapikey", "xgoogapikey", "ocpapimsubscriptionkey", "sdkkey", "password", "secret", "clientsecret"),
+        *("authorization", "proxyauthorization", "cookie", "accesstoken", "authtoken", "azureadtoken"),
+        *("awsaccesskeyid", "awssecretaccesskey", "awssessiontoken"),
+    }
+)
 
 
 class _ToolResult(TypedDict):
@@ -52,10 +58,11 @@ class _Task(TypedDict):
 def task_data(task: Task) -> dict[str, Json]:
     """The task without variables, credentials or private attributes.
 
-    Where a template put a private value into a message, `private` gives its place, so that a worker can redact it.
+    Where a message or a tool's result holds a private value, `private` gives its place, so that a worker can redact it.
     """
     public, private = task.context.split() if task.context else ({}, [])
     source = task.variation.source
+    texts = _texts(task.messages, task.tool_results) if private else []
     return {
         "version": VERSION,
         "id": task.id,
@@ -65,7 +72,7 @@ def task_data(task: Task) -> dict[str, Json]:
         "messages": [message_data(message) for message in task.messages],
         "context": public,
         "context_key": task.context.key if task.context else "",
-        "private": [place for value in private if (place := _place_of(value, task.messages))],
+        "private": [place for value in private if (place := _place_of(value, texts))],
         "conversation_id": task.conversation_id,
         "graph_key": task.graph_key,
         "parent_id": task.parent_id,
@@ -102,6 +109,11 @@ def _task(fields: _Task) -> Task:
     if len(places := dict.fromkeys(fields["private"])) > _MAX_PRIVATE:
         raise InputError(f'"private" has more than {_MAX_PRIVATE:,} places')
     messages = tuple(read_message(message) for message in fields["messages"])
+    tool_results = tuple(
+        ToolStep(read_tool_call(step["call"]), step["result"], 0.0, is_error=step["is_error"])
+        for step in fields["tool_results"]
+    )
+    texts = _texts(messages, tool_results) if places else []
     return Task(
         fields["id"],
         fields["kind"],
@@ -112,11 +124,8 @@ def _task(fields: _Task) -> Task:
         graph_key=fields["graph_key"],
         parent_id=fields["parent_id"],
         shadow=link,
-        private=tuple(messages[at].text[start:end] for at, start, end in places if 0 <= at < len(messages)),
-        tool_results=tuple(
-            ToolStep(read_tool_call(step["call"]), step["result"], 0.0, is_error=step["is_error"])
-            for step in fields["tool_results"]
-        ),
+        private=tuple(texts[at][start:end] for at, start, end in places if 0 <= at < len(texts)),
+        tool_results=tool_results,
         judged=freeze(fields["judged"]),
         max_steps=fields["max_steps"],
         traceparent=fields["traceparent"],
@@ -129,8 +138,16 @@ def _variation(source: str, config_key: str, tools: ShadowTools) -> Variation:
     return strip(parse_variation(from_json(source), config_key), tools)
 
 
-def _place_of(value: str, messages: tuple[Message, ...]) -> list[int] | None:
-    for index, message in enumerate(messages):
-        if (start := message.text.find(value)) >= 0:
+def _texts(messages: tuple[Message, ...], tool_results: tuple[ToolStep, ...]) -> list[str]:
+    """What a place counts in: the messages, the tools' results, and then every string of every call's arguments."""
+    calls = [call for message in messages for call in message.tool_calls] + [step.call for step in tool_results]
+    # Sorted, since a broker may reorder a mapping's keys.
+    arguments = sorted(texts_in([call.arguments for call in calls]))
+    return [message.text for message in messages] + [step.result or "" for step in tool_results] + arguments
+
+
+def _place_of(value: str, texts: list[str]) -> list[int] | None:
+    for index, text in enumerate(texts):
+        if (start := text.find(value)) >= 0:
             return [index, start, start + len(value)]
     return None

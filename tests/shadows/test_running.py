@@ -292,3 +292,12 @@ def test_a_shadow_does_not_break_a_call_that_neither_asyncio_nor_trio_drives(san
         client.config("bot", USER).invoke().send(None)
     sandbox.wait()
     assert (ended.value.value.output, fates(client)) == ("Fine", {"completed": 1})
+
+
+def test_a_shadow_that_raises_generator_exit_leaves_trio_running(sandbox):
+    async def handler(request):
+        if request.is_shadow:
+            raise GeneratorExit
+        return "Served"
+
+    assert serve(sandbox, "trio", client={"handlers": handler}).output == "Served"
