@@ -1,9 +1,11 @@
 """Reads a serving case from the command line, times its calls, and prints CPU microseconds a call as JSON."""
 
 import json
+import re
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import ldclient
@@ -25,39 +27,39 @@ def deliver(client: ldclient.LDClient) -> None:
     client._event_processor._wait_until_inactive()
 
 
-class Meter:
-    """Iterating gives each call's context. Each round ends with `flush`, and the best after the first counts."""
-
-    def __init__(self, flush: Callable[[], object]) -> None:
-        self._flush = flush
-
-    def __iter__(self) -> Any:
-        calls, rate = CASE["calls"], CASE["rate"]
-        caller, process = [], []
-        for _ in range(CASE["rounds"]):
-            contexts = [CONTEXTS[number % len(CONTEXTS)] for number in range(calls)]
-            began, process_began, caller_began, paced = time.perf_counter(), time.process_time(), time.thread_time(), 0
-            if rate:
-                for number, context in enumerate(contexts):
-                    time.sleep(max(0, began + number / rate - time.perf_counter()))
-                    before = time.thread_time()
-                    yield context
-                    paced += time.thread_time() - before
-            else:
-                yield from contexts
-            caller.append(paced or time.thread_time() - caller_began)
-            seconds = time.perf_counter() - began
-            self._flush()
-            process.append(time.process_time() - process_began)
-        caller_us, process_us = (min(times[1:]) / calls * 1e6 for times in (caller, process))
-        print(json.dumps({"caller": caller_us, "process": process_us, "rate": calls / seconds}))
+def _rounds(flush: Callable[[], object]) -> Iterator[Any]:
+    """Gives each call's context. Each line of input asks for a round, which ends with `flush` and a line of figures."""
+    calls, rate = CASE["calls"], CASE["rate"]
+    contexts = [CONTEXTS[number % len(CONTEXTS)] for number in range(calls)]
+    for _ in sys.stdin:
+        began, process, caller, paced = time.perf_counter(), time.process_time(), time.thread_time(), 0.0
+        if rate:
+            for number, context in enumerate(contexts):
+                if (early := began + number / rate - time.perf_counter()) > 0:
+                    time.sleep(early)
+                before = time.thread_time()
+                yield context
+                paced += time.thread_time() - before
+        else:
+            yield from contexts
+        caller, seconds = paced or time.thread_time() - caller, time.perf_counter() - began
+        flush()
+        process = time.process_time() - process
+        memory = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+        figures = {
+            "caller": caller / calls * 1e6,
+            "process": process / calls * 1e6,
+            "seconds": seconds,
+            "memory": memory,
+        }
+        print(json.dumps(figures), flush=True)
 
 
 def measure(call: Callable[[Any], object], flush: Callable[[], object]) -> None:
-    for context in Meter(flush):
+    for context in _rounds(flush):
         call(context)
 
 
 async def measure_async(call: Callable[[Any], Awaitable[object]], flush: Callable[[], object]) -> None:
-    for context in Meter(flush):
+    for context in _rounds(flush):
         await call(context)

@@ -93,6 +93,12 @@ class StandIn:
         with self._changed:
             return [event for batch in self._payloads.values() for event in batch]
 
+    def take_events(self):
+        """The events so far, which are then forgotten."""
+        with self._changed:
+            events, self._payloads = self.events, {}
+            return events
+
     def tracked(self, key=None):
         """The custom events, or those with one key, such as `$ld:ai:generation:success`."""
         return [event for event in self.events if event["kind"] == "custom" and key in (None, event["key"])]
