@@ -69,13 +69,14 @@ def read_call(given: object) -> ToolCall:
 def read_calls(response: Response, step: int) -> Response:
     """The response with each tool call parsed and given an id."""
     calls: list[ToolCall] = []
-    for given in response.tool_calls:
+    text, usage, asked, stop_reason, model, thinking, native = response
+    for given in asked:
         call = given if isinstance(given, ToolCall) else read_call(given)
         if not call.id or not isinstance(call.arguments, dict):
             call_id = call.id or f"call_{step}_{len(calls)}"
             call = tuple.__new__(ToolCall, (call.name, parse_arguments(call.arguments), call_id))
         calls.append(call)
-    return tuple.__new__(Response, (*response[:2], tuple(calls), *response[3:]))
+    return tuple.__new__(Response, (text, usage, tuple(calls), stop_reason, model, thinking, native))
 
 
 def read_output(response: Response, variation: Variation, output_type: Any = None) -> Any:

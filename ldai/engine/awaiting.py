@@ -13,7 +13,7 @@ import anyio.to_thread
 
 from ldai.background.loops import close_async, in_thread
 from ldai.core.messages import Response
-from ldai.engine.blocking import MAX_PARALLEL_TOOLS, is_stream
+from ldai.engine.blocking import MAX_PARALLEL_TOOLS, PLAIN_RESULTS, is_stream
 from ldai.engine.chunks import Chunk, chunk_of
 from ldai.engine.execution import Execution
 from ldai.engine.tools import ToolUse
@@ -142,4 +142,6 @@ async def _run_tool(use: ToolUse) -> None:
 async def _call_tool(use: ToolUse) -> Any:
     assert use.function is not None
     value = use.function(**use.arguments) if use.is_async else await in_thread(partial(use.function, **use.arguments))
-    return await value if type(value) is CoroutineType or isinstance(value, Awaitable) else value
+    if type(value) is CoroutineType or (type(value) not in PLAIN_RESULTS and isinstance(value, Awaitable)):
+        return await value
+    return value

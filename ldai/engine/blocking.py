@@ -15,6 +15,8 @@ from ldai.engine.tools import ToolUse
 from ldai.telemetry.spans import active
 
 MAX_PARALLEL_TOOLS = 16
+PLAIN_RESULTS = frozenset({str, dict, list})
+"""What most tools return. Asking these whether they are awaitable is slow."""
 
 _END = object()
 
@@ -135,7 +137,7 @@ def _run_tool(execution: Execution, use: ToolUse) -> None:
 
 def _call_tool(execution: Execution, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     value = function(**arguments)
-    if type(value) is not str and isinstance(value, Awaitable):
+    if type(value) not in PLAIN_RESULTS and isinstance(value, Awaitable):
         return execution.visit().wait(partial(_awaited, value))
     return value
 

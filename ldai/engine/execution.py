@@ -16,7 +16,7 @@ from typing import Any, Self
 from ldai.background.loops import LASTING_LOOP, Loop, Visit
 from ldai.core.errors import StepLimitError
 from ldai.core.graph import HANDOFF_PREFIX
-from ldai.core.messages import Message, Request, Response, ToolCall
+from ldai.core.messages import Message, Request, Response
 from ldai.core.run import ModelStep, Run, Status, Step, ToolStep
 from ldai.core.run_redaction import PRIVATE_CONTEXT, may_have_private
 from ldai.core.shadow import Shadow
@@ -29,36 +29,44 @@ from ldai.engine.tools import Recording, Toolbox, ToolUse, prepare
 from ldai.telemetry.spans import RunSpans, Tracing
 
 _new = tuple.__new__
+_NO_RESPONSE = Response()
 
 
 class Execution:
     """One task being run. It ends exactly once, whichever thread ends it, and then calls `ended`."""
 
-    # Most runs never change these, so they are set once here and not on every request.
-    functions: Toolbox = EMPTY
-    output_type: Any = None
-    shadows: tuple[Shadow, ...] = ()
-    loop: Loop = LASTING_LOOP
-    spans: RunSpans | None = None
-    parent_span: Any = None
-    model_span: Any = None
-    tool_uses: Sequence[ToolUse] = ()
-    chunks: list[str] | None = None
-    reader_seconds = 0.0
-    _partial: Response | None = None
-    _first_token: float | None = None
-    _recording: Recording | None = None
-    _outcome: Status | None = None
-    _asking = False
-    _model_calls = 0
-    output: Any = None
-    response = Response()
+    # With slots, each of these is read at the interpreter's best speed, many times in every step.
+    __slots__ = (
+        *("task", "request", "route", "_tracing", "functions", "output_type", "shadows", "loop"),
+        *("spans", "parent_span", "model_span", "_started_at", "_clock", "_step_clock"),
+        *("chunks", "reader_seconds", "_partial", "_first_token", "tool_uses", "_recording"),
+        *("_steps", "_model_calls", "_asking", "_is_private", "_outcome", "_unended", "output", "response", "run"),
+    )
     run: Run
 
     def __init__(self, task: Task, request: Request, route: Route, tracing: Tracing) -> None:
         self.task, self.request, self.route, self._tracing = task, request, route, tracing
+        self.functions: Toolbox = EMPTY
+        self.output_type: Any = None
+        self.shadows: tuple[Shadow, ...] = ()
+        self.loop: Loop = LASTING_LOOP
+        self.spans: RunSpans | None = None
+        self.parent_span: Any = None
+        self.model_span: Any = None
+        self.chunks: list[str] | None = None
+        self.reader_seconds = 0.0
+        self._partial: Response | None = None
+        self._first_token: float | None = None
+        self.tool_uses: Sequence[ToolUse] = ()
+        self._recording: Recording | None = None
         self._steps: list[Step] = []
+        self._model_calls = 0
+        self._asking = False
+        self._is_private = task.context is not None and may_have_private(task.context)
+        self._outcome: Status | None = None
         self._unended = [True]
+        self.output: Any = None
+        self.response = _NO_RESPONSE
 
     def began(self) -> None:
         """Called just before the first call to the handler, on the thread that makes it."""
@@ -104,8 +112,8 @@ class Execution:
     def ask(self, handler: Callable[[Request], Any]) -> Any:
         if self._model_calls == 1:
             self.began()
-        if (context := self.task.context) and may_have_private(context):
-            handler = marked(handler, PRIVATE_CONTEXT, context)
+        if self._is_private:
+            handler = marked(handler, PRIVATE_CONTEXT, self.task.context)
         self._step_clock = perf_counter()
         return handler(self.request)
 
@@ -227,15 +235,15 @@ class Execution:
         if self._outcome:
             return
         response, uses, self.tool_uses = self.response, self.tool_uses, ()
-        calls: tuple[ToolCall, ...] = tuple(response.tool_calls)
-        messages = [_new(Message, ("assistant", response.text, calls, "", "", False, response.native))]
+        messages = [_new(Message, ("assistant", response.text, response.tool_calls, "", "", False, response.native))]
         for use in uses:
             if step := use.step:
                 self._steps.append(step)
                 call = step.call
                 messages.append(_new(Message, ("tool", step.result, (), call.id, call.name, step.is_error, None)))
-        request = self.request
-        self.request = _new(Request, (request[0], (*request[1], *messages), *request[2:]))
+        fields: list[Any] = list(self.request)
+        fields[1] += tuple(messages)
+        self.request = _new(Request, fields)
 
 
 def _message(error: BaseException) -> str:

@@ -10,7 +10,7 @@ from ldclient.impl.events.event_processor import DefaultEventProcessor, EventDis
 from ldclient.interfaces import EventProcessor
 
 from ldai.background.lifecycle import on_fork
-from ldai.flags.inbox import batch_wakeups
+from ldai.flags.event_costs import batch_wakeups, remember_last
 
 
 class Undelivered:
@@ -38,6 +38,9 @@ class _Dispatcher(EventDispatcher):
         self._undelivered, self._runs_in_batch = undelivered, 0
         batch_wakeups(inbox)
         super().__init__(inbox, *arguments)  # type: ignore[no-untyped-call]
+        with contextlib.suppress(AttributeError):
+            formatter: Any = self._formatter._context_formatter
+            formatter.format_context_redact_anonymous = remember_last(formatter.format_context_redact_anonymous)
 
     def _trigger_flush(self) -> None:
         with contextlib.suppress(AttributeError):

@@ -9,7 +9,7 @@ from ldai.background.lifecycle import Deadline
 from ldai.core.context import Context
 from ldai.core.graph import HANDOFF_PREFIX
 from ldai.core.messages import Usage
-from ldai.core.run import ModelStep, Run
+from ldai.core.run import ModelStep, Run, ToolStep
 from ldai.core.shadow import ShadowLink
 from ldai.core.values import Json, JsonObject
 from ldai.core.variation import Variation
@@ -87,9 +87,7 @@ class Events:
             if len(steps) == 1 and type(first) is ModelStep:
                 usage, first_token_ms = first.response and first.response.usage, first.first_token_ms
             else:
-                usage = run.usage
-                first_token_ms = _first_token_ms(run)
-                tools = [step.call.name for step in run.tool_steps]
+                usage, first_token_ms, tools = _totals(run)
         status = run.status
         succeeded = status == "completed" or status == "diverged" or (_left_early(run) and first_token_ms is not None)
         run_id = run.parent_id if link else run.id
@@ -177,8 +175,17 @@ def _left_early(run: Run) -> bool:
     return run.status in ("abandoned", "cancelled")
 
 
-def _first_token_ms(run: Run) -> float | None:
-    for step in run.model_steps:
-        if step.first_token_ms is not None:
-            return max(0.0, step.started_at - run.started_at) * 1000 + step.first_token_ms
-    return None
+def _totals(run: Run) -> tuple[Usage | None, float | None, list[str]]:
+    """The tokens, the time to the first of them, and the tools' names, in one pass on the caller's thread."""
+    tokens_in = tokens_out = 0
+    first_token_ms, tools = None, []
+    for step in run.steps:
+        if isinstance(step, ToolStep):
+            tools.append(step.call.name)
+            continue
+        if step.response and (usage := step.response.usage):
+            tokens_in += usage.input
+            tokens_out += usage.output
+        if first_token_ms is None and step.first_token_ms is not None:
+            first_token_ms = max(0.0, step.started_at - run.started_at) * 1000 + step.first_token_ms
+    return Usage(tokens_in, tokens_out), first_token_ms, tools

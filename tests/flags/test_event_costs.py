@@ -4,7 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from ldai.flags.inbox import batch_wakeups
+import ldai
+from ldai.flags.event_costs import batch_wakeups
+from tests.support.launchdarkly import StandIn, ai_flag, ai_variation
 
 
 def test_a_flush_follows_every_earlier_event_of_its_thread():
@@ -43,3 +45,14 @@ def test_the_queue_stays_bounded():
         inbox.put_nowait(SimpleNamespace(type="event"))
     with pytest.raises(queue.Full):
         inbox.put_nowait(SimpleNamespace(type="event"))
+
+
+def test_each_event_carries_its_own_context_without_its_private_attributes():
+    with StandIn({"bot": ai_flag("bot", {"large": ai_variation()})}) as ld:
+        options = {**ld.options, "private_attributes": ["email"]}
+        with ldai.Client(sdk_key="sdk-test", ld_options=options, handlers=lambda _: "Hello.") as client:
+            contexts = [{"kind": "user", "key": "u1", "plan": f"p{n}", "email": "ada@example.com"} for n in range(5)]
+            plans = {client.config("bot", each).invoke("Hi").run_id: each["plan"] for each in contexts}
+        sent = [(event["data"]["runId"], event["context"]) for event in ld.tracked()]
+    assert len(sent) == 10
+    assert all(context["plan"] == plans[run] and "email" not in context for run, context in sent)

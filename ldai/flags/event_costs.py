@@ -1,9 +1,25 @@
-"""Makes the queue in front of ldclient's event thread cheap to use."""
+"""Lowers what each event costs inside ldclient. What it sends stays the same."""
 
+from collections.abc import Callable
 from queue import Full, Queue, SimpleQueue
 from typing import Any
 
 _BATCH = 200
+
+
+def remember_last(format_context: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A run's events follow one another, and ldclient would redact their one context anew for each."""
+    last = (None, None)
+
+    def remembered(context: Any) -> Any:
+        nonlocal last
+        # Several threads send batches, so the pair is read and replaced whole.
+        known = last
+        if known[0] is not context:
+            known = last = (context, format_context(context))
+        return known[1]
+
+    return remembered
 
 
 def batch_wakeups(inbox: "Queue[Any]") -> None:
