@@ -5,9 +5,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, Protocol
 
 from ldai.background.lifecycle import Deadline, on_fork, start_thread
+from ldai.background.pacing import Pacer
 from ldai.core.log import logger
 
 _IDLE_SECONDS = 60.0
@@ -32,10 +34,11 @@ class Pool:
     """Runs at most `workers` jobs at once, and holds at most `queued` more.
 
     A thread cannot be killed, so one whose job timed out keeps its place until it returns. Nobody waits for it.
+    With a `pacer`, jobs also stay in the queue while the process is short of CPU.
     """
 
-    def __init__(self, name: str, workers: int, queued: int) -> None:
-        self._name, self._max_workers, self._max_queued = name, workers, queued
+    def __init__(self, name: str, workers: int, queued: int, pacer: Pacer | None = None) -> None:
+        self._name, self._max_workers, self._max_queued, self._pacer = name, workers, queued, pacer
         self._closed = False
         self.after_fork()
         on_fork(self)
@@ -46,10 +49,11 @@ class Pool:
         self._work_arrived = threading.Condition(self._lock)
         self._deadline_moved = threading.Condition(self._lock)
         self._job_ended = threading.Condition(self._lock)
+        self._never = threading.Condition(self._lock)
         self._queue: deque[Job] = deque()
         self._deadlines: dict[Job, float] = {}
         self._workers = self._busy = self._asleep = self._stopping = 0
-        self._watching = self._waking = False
+        self._watching = self._waking = self._holding = False
         self._next_look = math.inf
 
     @property
@@ -79,9 +83,12 @@ class Pool:
         for job in jobs[room:]:
             self._guard(job.stop, "dropped")
 
+    def unpaced(self) -> AbstractContextManager[None]:
+        return self._pacer.lifted() if self._pacer else nullcontext()
+
     def drain(self, deadline: Deadline) -> bool:
         """Wait for the jobs in hand. False means that time ran out."""
-        with self._lock:
+        with self.unpaced(), self._lock:
             return self._job_ended.wait_for(self._is_drained, deadline.left)
 
     def close(self, deadline: Deadline) -> int:
@@ -106,7 +113,7 @@ class Pool:
 
     def _wake_one(self) -> None:
         # Each worker wakes the next, so that a burst costs its caller one system call.
-        if self._asleep and self._queue and not self._waking:
+        if self._asleep and self._queue and not (self._waking or self._holding):
             self._waking = True
             self._work_arrived.notify()
 
@@ -118,8 +125,11 @@ class Pool:
 
     def _work(self) -> None:
         while job := self._next():
+            began = time.thread_time()
             self._guard(job.run)
             with self._lock:
+                if self._pacer:
+                    self._pacer.spent(time.thread_time() - began)
                 self._busy -= 1
                 self._deadlines.pop(job, None)
                 if not self._queue:
@@ -128,9 +138,17 @@ class Pool:
 
     def _next(self) -> Job | None:
         with self._lock:
-            while not self._queue:
+            while True:
+                if self._queue and not self._holding:
+                    if not (self._pacer and (delay := self._pacer.delay()) > 0):
+                        break
+                    # One worker watches the clock, and the rest sleep.
+                    self._holding = True
+                    self._never.wait(delay)
+                    self._holding = False
+                    continue
                 self._asleep += 1
-                was_woken = not self._closed and self._work_arrived.wait(_IDLE_SECONDS)
+                was_woken = (bool(self._queue) or not self._closed) and self._work_arrived.wait(_IDLE_SECONDS)
                 self._asleep -= 1
                 self._waking = False
                 if not (was_woken or self._queue):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from ldai.background.lifecycle import Deadline
 from ldai.background.loops import Loop
+from ldai.background.pacing import Pacer
 from ldai.background.pool import Ending, Pool
 from ldai.core.run import Run, Score, Status
 from ldai.core.task import Task
@@ -40,7 +41,7 @@ class Dispatcher:
     ) -> None:
         self.ledger, self.tracing, self.budget, self._queue = ledger, tracing, budget, queue
         self.backoff, self._workers = Backoff(), workers
-        self._shadows, self._judges = Pool("shadow", workers, queued), Pool("judge", workers, queued)
+        self._shadows, self._judges = (Pool(name, workers, queued, Pacer()) for name in ("shadow", "judge"))
         self._senders = Pool("sender", _SENDERS, queued)
         self.pools = (self._shadows, self._judges, self._senders)
 
@@ -55,11 +56,12 @@ class Dispatcher:
     def run(self, order: Order, router: Router, loop: Loop) -> tuple[Run, Any]:
         """Run one order here, and wait for its run and its output."""
         job = _Awaited(self, order, router, loop)
-        self._shadows.submit([job])
-        # Every thread may be stuck in a handler, and then the job would never start.
-        while not job.done.wait(min(job.timeout, threading.TIMEOUT_MAX)):
-            if not job.has_begun and self._shadows.stuck >= self._workers:
-                job.stop("dropped")
+        with self._shadows.unpaced():
+            self._shadows.submit([job])
+            # Every thread may be stuck in a handler, and then the job would never start.
+            while not job.done.wait(min(job.timeout, threading.TIMEOUT_MAX)):
+                if not job.has_begun and self._shadows.stuck >= self._workers:
+                    job.stop("dropped")
         return job.outcome
 
     def defer(self, orders: Iterable[Order]) -> list[dict[str, Json]]:
