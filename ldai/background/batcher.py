@@ -120,12 +120,12 @@ class Batcher(Generic[T]):
     def _empty(self, errand: _Errand | None) -> None:
         for _ in range(0, len(self._items), self._batch):
             self._in_hand = min(len(self._items), self._batch)
-            if items := self._take(self._batch):
+            if count := len(items := self._take(self._batch)):
                 try:
                     self._handle(items)
                 except Exception as error:
                     # The error's text may quote an item, so only its type is logged.
-                    self.count_dropped(len(items), f"writing failed with {type(error).__name__}")
+                    self.count_dropped(count, f"writing failed with {type(error).__name__}")
             self._in_hand = 0
         if errand:
             then, done, _ = errand

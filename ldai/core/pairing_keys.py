@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
+from operator import attrgetter, is_
 
 from ldai.core.ids import digest, fingerprint
 from ldai.core.messages import Message, Request, Response, ToolCall
 from ldai.core.run import Fingerprints, ModelStep, Run
 from ldai.core.schema import parse_answer
 from ldai.core.values import Json, canonical, from_json, to_json
+from ldai.core.variation import Variation
 
 _SYSTEM_ROLES = ("system", "developer")
+_SETTINGS = attrgetter("model", "parameters", "tools", "output_schema")
 
 
 def identity(name: str, key: bytes) -> str:
@@ -34,7 +37,8 @@ def fingerprints(run: Run, key: bytes = b"") -> Fingerprints:
     if request.messages:
         turns = [(message.role, _turn(message)) for message in request.messages]
         given = digest("".join([turn for role, turn in turns if role not in _SYSTEM_ROLES]), key)
-        prompt = digest("".join([_settings(request), given, *[t for role, t in turns if role in _SYSTEM_ROLES]]), key)
+        system = [turn for role, turn in turns if role in _SYSTEM_ROLES]
+        prompt = digest("".join([_settings(request, run.variation), given, *system]), key)
     return Fingerprints(given, prompt, digest(_answer(response), key) if response else "", context, tools)
 
 
@@ -51,8 +55,15 @@ def _calls(calls: Sequence[ToolCall]) -> str:
     return canonical([(call.name, call.arguments) for call in calls])
 
 
-def _settings(request: Request) -> str:
-    return _canonical_settings(to_json((request.model, request.parameters, request.tools, request.output_schema)))
+def _settings(request: Request, variation: Variation | None) -> str:
+    if variation and all(map(is_, _SETTINGS(request), _SETTINGS(variation))):
+        return _settings_of(variation)
+    return _canonical_settings(to_json(_SETTINGS(request)))
+
+
+@lru_cache(maxsize=256)
+def _settings_of(variation: Variation) -> str:
+    return _canonical_settings(to_json(_SETTINGS(variation)))
 
 
 @lru_cache(maxsize=64)

@@ -3,6 +3,7 @@
 import importlib.util
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
@@ -40,7 +41,7 @@ class Recorder:
         """Failed writes, whether or not a later try succeeded."""
         self._database = Database(target)
         self._writer = Writer(self._database)
-        self._batcher: Batcher[Item] = Batcher("store", self._write, capacity=capacity)
+        self._batcher: Batcher[Item] = Batcher("store", self._write, capacity=capacity, batch=2_000)
         self._has_warned = False
         self._closing: Deadline | None = None
         self._waiter = threading.local()
@@ -80,14 +81,18 @@ class Recorder:
 
     def _write(self, items: list[Item]) -> None:
         with self._database.lock:
-            made = list(self._make(items))
+            made = deque(self._make(items))
+        count = len(made)
+        # Freeing each run as its row is made keeps the garbage collector from running every few runs.
+        items.clear()
+        one_by_one = (made.popleft() for _ in range(count))
         skipped: list[Exception] = []
         try:
-            batch = self._retry(partial(self._writer.prepare, made, skipped.append))
+            batch = self._retry(partial(self._writer.prepare, one_by_one, skipped.append))
             self._retry(partial(self._writer.commit, batch))
         except LdaiError as error:
             self.errors += 1
-            self._batcher.count_dropped(len(made), f"the store failed: {str(error).rstrip('.')}")
+            self._batcher.count_dropped(count, f"the store failed: {str(error).rstrip('.')}")
         else:
             self._has_warned = False
             for cause in skipped:
