@@ -57,6 +57,8 @@ class Database:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.lock = threading.RLock()
+        self.rows_lock = threading.RLock()
+        """Held while rows are made, which may go on beside a transaction. It is never taken inside `lock`."""
         self._file: sqlite3.Connection | None = None
         self._inode = 0
         self._engine: Engine | None = None
@@ -224,14 +226,16 @@ def _before_fork() -> None:
     # One that inherits a half-finished import waits on it for ever. So the writer's batch ends first.
     _forking.locked = []
     for database in sorted(_databases, key=id):
+        if database.rows_lock.acquire(timeout=_FORK_WAIT):
+            _forking.locked.append(database.rows_lock)
         if database.lock.acquire(timeout=_FORK_WAIT):
-            _forking.locked.append(database)
+            _forking.locked.append(database.lock)
             database.close()
 
 
 def _in_parent() -> None:
-    for database in vars(_forking).pop("locked", ()):
-        database.lock.release()
+    for lock in vars(_forking).pop("locked", ()):
+        lock.release()
 
 
 def _in_child() -> None:
@@ -239,7 +243,7 @@ def _in_child() -> None:
     for database in list(_databases):
         _abandoned.append(database._held[:])
         database._held.clear()
-        database.lock = threading.RLock()
+        database.lock, database.rows_lock = threading.RLock(), threading.RLock()
         database.close()
 
 

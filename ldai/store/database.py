@@ -152,10 +152,10 @@ class Store:
 
     def write(self, items: Iterable[Run | Score]) -> int:
         """Store runs and scores now, redacted. Gives the number of runs that were not there yet."""
-        patiently(lambda: self.database.key(create=True))
+        patiently(self._writer.open)
         written, stream = 0, iter(items)
         while chunk := list(islice(stream, _BATCH)):
-            batch = patiently(partial(self._writer.prepare, chunk))
+            batch = self._writer.prepare(chunk, patiently(self._writer.open))
             written += patiently(partial(self._writer.commit, batch))
         return written
 

@@ -17,6 +17,7 @@ from ldai.core.log import logger
 from ldai.core.redaction import default_redactor
 from ldai.core.run import Run, Score
 from ldai.store.connection import BusyError, Database, UnreachableError
+from ldai.store.rows import Batch
 from ldai.store.target import Location, Target, find_target
 from ldai.store.writing import Writer
 
@@ -24,6 +25,7 @@ T = TypeVar("T")
 Item = Run | Score | Callable[[], Run | None]
 
 CAPACITY = 50_000
+_TRANSACTION = 500
 _QUIET_WAIT = 2.0
 _MAX_PAUSE = 0.5
 
@@ -41,7 +43,7 @@ class Recorder:
         """Failed writes, whether or not a later try succeeded."""
         self._database = Database(target)
         self._writer = Writer(self._database)
-        self._batcher: Batcher[Item] = Batcher("store", self._write, capacity=capacity, batch=2_000)
+        self._batcher: Batcher[Item] = Batcher("store", self._write, capacity=capacity, batch=8 * _TRANSACTION)
         self._has_warned = False
         self._closing: Deadline | None = None
         self._waiter = threading.local()
@@ -80,23 +82,44 @@ class Recorder:
         return done
 
     def _write(self, items: list[Item]) -> None:
-        with self._database.lock:
+        with self._database.rows_lock:
             made = deque(self._make(items))
-        count = len(made)
         # Freeing each run as its row is made keeps the garbage collector from running every few runs.
         items.clear()
-        one_by_one = (made.popleft() for _ in range(count))
-        skipped: list[Exception] = []
+        free = threading.Semaphore()
         try:
-            batch = self._retry(partial(self._writer.prepare, one_by_one, skipped.append))
+            key = self._retry(self._writer.open)
+            while made:
+                count = min(len(made), _TRANSACTION)
+                skipped: list[Exception] = []
+                batch = self._writer.prepare((made.popleft() for _ in range(count)), key, skipped.append)
+                free.acquire()
+                # The database needs no interpreter lock, so with a backlog the next rows are made meanwhile.
+                commit = partial(self._commit, batch, count, skipped, free)
+                if not (made and lifecycle.start_thread("store-commit", commit)):
+                    commit()
+        except LdaiError as error:
+            self._lose(len(made), f"the store failed: {str(error).rstrip('.')}")
+        finally:
+            free.acquire()
+
+    def _commit(self, batch: Batch, count: int, skipped: list[Exception], free: threading.Semaphore) -> None:
+        try:
             self._retry(partial(self._writer.commit, batch))
         except LdaiError as error:
-            self.errors += 1
-            self._batcher.count_dropped(count, f"the store failed: {str(error).rstrip('.')}")
+            self._lose(count, f"the store failed: {str(error).rstrip('.')}")
+        except Exception as error:
+            self._lose(count, f"writing failed with {type(error).__name__}")
         else:
             self._has_warned = False
             for cause in skipped:
                 self._skip(cause)
+        finally:
+            free.release()
+
+    def _lose(self, count: int, cause: str) -> None:
+        self.errors += 1
+        self._batcher.count_dropped(count, cause)
 
     def _make(self, items: list[Item]) -> Iterator[Run | Score]:
         for item in items:

@@ -13,11 +13,16 @@ class Writer:
         self._database = database
         self._maker = RowMaker()
 
-    def prepare(self, items: Iterable[Run | Score], on_error: Callable[[Exception], None] | None = None) -> Batch:
-        """Open or make the store, and make the rows. With `on_error`, a bad item costs only itself."""
-        with self._database.lock:
-            key, redactor = self._database.key(create=True) or b"", default_redactor()
-            batch = Batch({}, {}, {})
+    def open(self) -> bytes:
+        """Open or make the store, and give the key of its hashes."""
+        return self._database.key(create=True) or b""
+
+    def prepare(
+        self, items: Iterable[Run | Score], key: bytes, on_error: Callable[[Exception], None] | None = None
+    ) -> Batch:
+        """Make the rows. With `on_error`, a bad item costs only itself."""
+        with self._database.rows_lock:
+            batch, redactor = Batch({}, {}, {}), default_redactor()
             for item in items:
                 try:
                     self._maker.add(batch, item, key, redactor)

@@ -222,3 +222,14 @@ def test_settings_that_would_cost_every_run_are_refused_at_the_start(tmp_path, m
     monkeypatch.setenv("LDAI_REDACT_PATTERNS", str(tmp_path / "typo.yaml"))
     with pytest.raises(InputError, match="typo.yaml"):
         recorder_for(tmp_path / "runs.db")
+
+
+def test_a_backlog_is_stored_whole_and_in_order_by_the_time_that_a_flush_returns(store, target, release):
+    recorder, runs = recorder_for(target), [served() for _ in range(1_700)]
+    recorder.add(lambda: release.wait() and None)
+    for run in runs:
+        recorder.add(run)
+    release.set()
+    assert recorder.flush(120)
+    assert [row[0] for row in store.database.rows("SELECT id FROM ldai_runs ORDER BY seq")] == [run.id for run in runs]
+    assert (recorder.depth, recorder.dropped) == (0, 0)
