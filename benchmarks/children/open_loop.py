@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import ldai
 
-WARM_UP_SECONDS = 3
+WARM_UP_SECONDS = 5
 
 face, rate, seconds, seed = sys.argv[1], *map(int, sys.argv[2:])
 latencies: list[float] = []

@@ -95,11 +95,14 @@ def web_server(command, env):
         yield server
 
 
+# Building one loads the system's certificates, which takes longer than a request.
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
 def ask(server, user, question="Where is my order?"):
     """One request to an app of examples/servers."""
     query = urllib.parse.urlencode({"user": user, "question": question})
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(f"{server.url}/ask?{query}", timeout=60) as response:
+    with _DIRECT.open(f"{server.url}/ask?{query}", timeout=60) as response:
         return json.load(response)
 
 
