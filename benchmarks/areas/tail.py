@@ -43,7 +43,7 @@ def measure(face: str, candidate: str | None, rate: int, seconds: int, seed: int
 
 
 def rows(seed: int, full: bool) -> Iterator[Row]:
-    seconds = 30 if full else 20
+    seconds = 30 if full else 15
     for face, rate in product(("sync", "async") if full else ("sync",), RATES):
         order = random.Random(seed).sample(list(CANDIDATES), len(CANDIDATES))
         found = {name: measure(face, CANDIDATES[name], rate, seconds, seed) for name in order}
