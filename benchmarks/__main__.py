@@ -16,7 +16,7 @@ def describe(row: Row, smaller: Row | None) -> str:
     size = f"{row.size:,}" if row.size else ""
     line = f"{row.name:<52}{size:>10}{row.ours:>12,.4g} {row.unit:<9}"
     if row.theirs is not None:
-        ratio = f"{row.theirs / row.ours:.2f}x" if row.ours else "-"
+        ratio = f"{row.theirs / row.ours:.2f}x" if row.ours > 0 else "-"
         line += f"{ratio:>9}  ({row.against}: {row.theirs:,.4g})"
     if row.memory_mb is not None:
         line += f"  {row.memory_mb:,.0f} MB"

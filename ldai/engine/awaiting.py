@@ -2,7 +2,7 @@
 
 import contextlib
 import contextvars
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from time import perf_counter
 from types import CoroutineType
@@ -34,8 +34,8 @@ async def invoke(execution: Execution) -> None:
                     await close_async(answer)
                 answer = ""
             execution.answered(answer)
-            if execution.tool_uses:
-                await _run_tools(execution)
+            if uses := execution.to_run:
+                await (_run_tool(uses[0]) if len(uses) == 1 else _run_together(uses))
 
 
 async def stream(execution: Execution, done: Callable[[], Any]) -> AsyncGenerator[Any, None]:
@@ -65,8 +65,8 @@ async def stream(execution: Execution, done: Callable[[], Any]) -> AsyncGenerato
                 answer = ""
             if text := execution.answered(answer):
                 yield chunk_of(text)
-            if execution.tool_uses:
-                await _run_tools(execution)
+            if uses := execution.to_run:
+                await (_run_tool(uses[0]) if len(uses) == 1 else _run_together(uses))
     yield done()
 
 
@@ -110,20 +110,16 @@ async def _read_in_threads(source: Iterator[Any]) -> AsyncIterator[Any]:
             context.run(getattr(source, "close", int))
 
 
-async def _run_tools(execution: Execution) -> None:
-    uses = [use for use in execution.tool_uses if use.function is not None]
-    if len(uses) == 1:
-        await _run_tool(uses[0])
-    elif uses:
-        waiting = iter(uses)
+async def _run_together(uses: Sequence[ToolUse]) -> None:
+    waiting = iter(uses)
 
-        async def work() -> None:
-            for use in waiting:
-                await _run_tool(use)
+    async def work() -> None:
+        for use in waiting:
+            await _run_tool(use)
 
-        async with anyio.create_task_group() as group:
-            for _ in uses[:MAX_PARALLEL_TOOLS]:
-                group.start_soon(work)
+    async with anyio.create_task_group() as group:
+        for _ in uses[:MAX_PARALLEL_TOOLS]:
+            group.start_soon(work)
 
 
 async def _run_tool(use: ToolUse) -> None:

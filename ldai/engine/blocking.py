@@ -30,8 +30,8 @@ def invoke(execution: Execution) -> None:
                     pass
                 answer = ""
             execution.answered(answer)
-            if execution.tool_uses:
-                _run_tools(execution)
+            if uses := execution.to_run:
+                _run_tools(execution, uses)
 
 
 def stream(execution: Execution, done: Callable[[], Any]) -> Generator[Any, None, None]:
@@ -44,8 +44,8 @@ def stream(execution: Execution, done: Callable[[], Any]) -> Generator[Any, None
                 answer = ""
             if text := execution.answered(answer):
                 yield chunk_of(text)
-            if execution.tool_uses:
-                _run_tools(execution)
+            if uses := execution.to_run:
+                _run_tools(execution, uses)
     yield done()
 
 
@@ -113,11 +113,10 @@ def _traced(span: Any, source: Iterator[Any]) -> Iterator[Any]:
         yield item
 
 
-def _run_tools(execution: Execution) -> None:
-    uses = [use for use in execution.tool_uses if use.function is not None]
+def _run_tools(execution: Execution, uses: Sequence[ToolUse]) -> None:
     if len(uses) == 1:
         _run_tool(execution, uses[0])
-    elif uses:
+    else:
         _run_together(execution, uses)
 
 

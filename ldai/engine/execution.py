@@ -5,7 +5,7 @@ It never waits. `blocking` and `awaiting` do that, each in a loop of this shape:
     with execution:
         while execution.next_request():
             execution.answered(execution.ask(handler))
-            run(execution.tool_uses)
+            run(execution.to_run)
 """
 
 from collections.abc import Callable, Sequence
@@ -39,7 +39,7 @@ class Execution:
     __slots__ = (
         *("task", "request", "route", "_tracing", "functions", "output_type", "shadows", "loop"),
         *("spans", "parent_span", "model_span", "_started_at", "_clock", "_step_clock"),
-        *("chunks", "reader_seconds", "_partial", "_first_token", "tool_uses", "_recording"),
+        *("chunks", "reader_seconds", "_partial", "_first_token", "tool_uses", "to_run", "_recording"),
         *("_steps", "_model_calls", "_asking", "_is_private", "_outcome", "_unended", "output", "response", "run"),
     )
     run: Run
@@ -58,6 +58,7 @@ class Execution:
         self._partial: Response | None = None
         self._first_token: float | None = None
         self.tool_uses: Sequence[ToolUse] = ()
+        self.to_run: Sequence[ToolUse] = ()
         self._recording: Recording | None = None
         self._steps: list[Step] = []
         self._model_calls = 0
@@ -100,7 +101,8 @@ class Execution:
         """Get `request` ready for the next call to the model. False means that the run is over."""
         if self.tool_uses:
             self._take_tool_results()
-            self._forget_stream()
+            if self._first_token or self.chunks or self._partial:
+                self._forget_stream()
         if self._outcome:
             return False
         self._model_calls += 1
@@ -205,7 +207,7 @@ class Execution:
         if task.graph_key and any(call.name.startswith(HANDOFF_PREFIX) for call in calls):
             calls = [call for call in calls if not call.name.startswith(HANDOFF_PREFIX)]
             self._outcome = "completed"
-        elif not self._answers_tools():
+        elif not (self.functions or self._replays_tools()):
             self._outcome = "completed"
             return
         elif self._model_calls >= task.max_steps:
@@ -215,26 +217,24 @@ class Execution:
             )
         self.tool_uses = uses = [ToolUse(call, self.spans) for call in calls]
         if task.kind == "primary":
-            for use in uses:
-                prepare(use, task.variation, self.functions)
+            self.to_run = [use for use in uses if prepare(use, task.variation, self.functions)]
             return
         self._recording = self._recording or Recording(task.tool_results)
         if not all([self._recording.answer(use, task.variation) for use in uses]):  # noqa: C419  (answer every one)
             self._outcome = "diverged"
 
-    def _answers_tools(self) -> bool:
-        """Where nothing could answer a tool call, the call itself is the run's answer."""
+    def _replays_tools(self) -> bool:
+        """Where neither a function nor a recording could answer a tool call, the call itself is the run's answer."""
         task = self.task
-        if task.kind == "primary":
-            return bool(self.functions)
         if task.shadow and task.kind == "shadow" and task.shadow.tools != "replay":
             return False
-        return task.kind != "judge" and task.max_steps > 1
+        return task.kind not in ("primary", "judge") and task.max_steps > 1
 
     def _take_tool_results(self) -> None:
         if self._outcome:
             return
-        response, uses, self.tool_uses = self.response, self.tool_uses, ()
+        response, uses = self.response, self.tool_uses
+        self.tool_uses = self.to_run = ()
         messages = [_new(Message, ("assistant", response.text, response.tool_calls, "", "", False, response.native))]
         for use in uses:
             if step := use.step:

@@ -67,8 +67,8 @@ def _refusal(call: ToolCall, arguments: Json, variation: Variation) -> str | Non
     return problem and f"Error: invalid arguments {problem}"
 
 
-def prepare(use: ToolUse, variation: Variation, functions: Toolbox) -> None:
-    """Give a served call its function, unless the variation does not list the tool or the arguments are wrong."""
+def prepare(use: ToolUse, variation: Variation, functions: Toolbox) -> bool:
+    """Give a served call its function. False means that it is answered instead: it is unlisted, or malformed."""
     call = use.call
     # The function gets a copy, so that it cannot change the record.
     use.arguments = thaw(call.arguments)
@@ -76,8 +76,10 @@ def prepare(use: ToolUse, variation: Variation, functions: Toolbox) -> None:
         use.answer(refusal, is_error=True)
     elif found := functions.get(call.name):
         use.function, use.is_async = found
+        return True
     else:
         use.answer(f'Error: the tool "{call.name}" is not available.', is_error=True)
+    return False
 
 
 class Recording:
