@@ -129,7 +129,7 @@ class Database:
             address = Path(self.target.address).as_uri() + "?mode=rw"
             # A statement for a whole batch is large, so few are kept. Waits are short, so that a fork is not held up.
             file = sqlite3.connect(
-                address, 0.5, isolation_level=None, check_same_thread=False, cached_statements=16, uri=True
+                address, timeout=0.5, isolation_level=None, check_same_thread=False, cached_statements=16, uri=True
             )
             self._held.append(file)
             file.executescript(_FILE_SETTINGS)

@@ -12,10 +12,11 @@ from tests.support.processes import python, until
 from tests.support.serving import KEY, shadowed, stored, successes
 
 PRELUDE = """
-import json, os, signal, sys, threading, time
+import json, os, signal, sys, threading, time, warnings
 import ldai
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background inherits an ignored one.
+warnings.filterwarnings("ignore", ".*use of fork")  # Python 3.12 and later say this of any process with threads.
 release = threading.Event()
 
 def handler(request):
