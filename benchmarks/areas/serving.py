@@ -5,7 +5,7 @@ import random
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from statistics import median
+from statistics import mean
 from subprocess import PIPE, Popen
 from typing import Any
 
@@ -40,12 +40,12 @@ class Case:
             "history": [{"role": ("user", "assistant")[turn % 2], "content": text(200)} for turn in range(turns)],
         }
 
-    def serve(self, sides: dict[str, dict[str, Any]], rounds: int = 15, **common: Any) -> dict[str, Figures]:
-        """Each side's median figures. They take turns, so that a change in the machine's speed meets them all."""
+    def serve(self, sides: dict[str, dict[str, Any]], rounds: int = 20, **common: Any) -> dict[str, Figures]:
+        """Each side's mean figures. They take turns, so that a change in the machine's speed meets them all."""
         with ExitStack() as stack:
             running = {name: stack.enter_context(self._start(**common | its)) for name, its in sides.items()}
             found = [{name: one_round() for name, one_round in running.items()} for _ in range(rounds + 1)][1:]
-        return {name: {key: median(each[name][key] for each in found) for key in found[0][name]} for name in sides}
+        return {name: {key: mean(each[name][key] for each in found) for key in found[0][name]} for name in sides}
 
     @contextmanager
     def _start(self, side: str = "ldai", shadow: bool = False, **settings: Any) -> Iterator[Callable[[], Figures]]:

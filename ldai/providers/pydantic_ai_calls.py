@@ -35,8 +35,8 @@ def model_for(provider: str, request: Request) -> models.Model:
     kind: Any = providers.infer_provider_class(provider)
     bedrock = kind(region_name=request.region or None)
     if is_background(request):
-        # botocore ignores max_retries, and obeys the first handler that answers.
-        bedrock.client.meta.events.register_first("needs-retry.bedrock-runtime", lambda **_: False)
+        # botocore ignores max_retries. Older releases take a handler's False as "at once", so its own is removed.
+        bedrock.client.meta.events.unregister("needs-retry.bedrock-runtime", unique_id="retry-config-bedrock-runtime")
     return models.infer_model(f"{provider}:{request.model}", lambda _: bedrock)
 
 
