@@ -32,7 +32,7 @@ class Undelivered:
 
 
 class _Dispatcher(EventDispatcher):
-    """ldclient has no public hook for a failed delivery. Should these names change, only the counting stops."""
+    """ldclient has no public hook for a failed delivery, or for the savings of `event_costs`."""
 
     def __init__(self, undelivered: Undelivered, inbox: Any, *arguments: Any) -> None:
         self._undelivered, self._runs_in_batch = undelivered, 0

@@ -13,8 +13,7 @@ import anyio
 import anyio.lowlevel
 
 from ldai.background.lifecycle import on_fork
-from ldai.background.loops import current_loop
-from ldai.providers.handler import in_thread
+from ldai.background.loops import current_loop, in_thread
 
 # A parent's clients are kept and never used: closing one would wait on locks that its lost threads may hold.
 _inherited: list[object] = []

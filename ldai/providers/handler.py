@@ -1,15 +1,10 @@
 """What every built-in handler offers: one call, from sync or async code, whole or streamed."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Generator, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar
 
-import anyio
-import anyio.to_thread
-
+from ldai.background.loops import in_thread
 from ldai.core.messages import Request, Response
-
-T = TypeVar("T")
 
 
 class Handler:
@@ -45,11 +40,6 @@ class Handler:
             # After a cancellation a thread may still be inside the generator, which then closes as it is collected.
             with suppress(ValueError):
                 items.close()
-
-
-async def in_thread(function: Callable[..., T], *args: Any) -> T:
-    """Model calls are long, so they stay out of anyio's shared limit of 40 threads, which web frameworks rely on."""
-    return await anyio.to_thread.run_sync(function, *args, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
 
 
 def is_background(request: Request) -> bool:
