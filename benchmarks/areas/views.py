@@ -1,4 +1,4 @@
-"""The HTML page in Python and in Chromium, the other views, certificates beside shadow-diff's, and MCP calls."""
+"""The HTML page in Python and in Chromium, and the other views."""
 
 import dataclasses
 import json
@@ -13,17 +13,12 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import anyio
-from mcp import Client, StdioServerParameters
-
-from benchmarks.harness import ROOT, Row, Timed, peer_python, timed
+from benchmarks.harness import Row, Timed, timed
 from ldai.compare.api import compare
 from ldai.compare.result import Comparison
-from ldai.experiments.certificate_keys import new_key
-from ldai.mcp.tools import Tools
 from ldai.reports import html
 from tests.support.browser import chromium, programs
-from tests.support.views import recorded, stored, traffic
+from tests.support.views import recorded, traffic
 
 _LDAI = [sys.executable, "-m", "ldai"]
 _LEXICAL = {"LDAI_SEMANTIC": "lexical"}
@@ -106,8 +101,8 @@ def _beside(name: str, size: int, ours: Timed, against: str, theirs: Timed) -> R
     return Row(name, ours.cpu_s, "s CPU", size, against, theirs.cpu_s, ours.memory_mb)
 
 
-def _commands(folder: Path, size: int, peer_compares: bool) -> Iterator[Row]:
-    files, shadow = ("baseline.agentlog", "candidate.agentlog"), peer_python("shadow-diff").with_name("shadow")
+def _commands(folder: Path, size: int) -> Iterator[Row]:
+    files = ("baseline.agentlog", "candidate.agentlog")
     floor = _run(folder, *_LDAI, "diff", *files, "--json")
     for name, words in {
         "ldai diff --markdown": ("diff", *files, "--markdown"),
@@ -115,54 +110,6 @@ def _commands(folder: Path, size: int, peer_compares: bool) -> Iterator[Row]:
         "ldai pairs": ("pairs", *files),
     }.items():
         yield _beside(name, size, _run(folder, *_LDAI, *words), "ldai diff --json", floor)
-    certify = ("certify", files[1], "--agent-id", "bot@1", "-o")
-    ours, theirs = _run(folder, *_LDAI, *certify, "ours.json"), _run(folder, shadow, *certify, "theirs.json")
-    yield _beside("ldai certify", size, ours, "shadow-diff", theirs)
-    ours, theirs = _run(folder, *_LDAI, "verify-cert", "ours.json"), _run(folder, shadow, "verify-cert", "theirs.json")
-    yield _beside("ldai verify-cert", size, ours, "shadow-diff, which reads no trace", theirs)
-    new_key(folder / "key")
-    ours = _run(folder, *_LDAI, *certify, "signed.json", "--baseline", files[0], "--key", "key")
-    against, theirs = "ldai diff --json", floor
-    if peer_compares:
-        against, theirs = "shadow-diff, unsigned", _run(folder, shadow, *certify, "both.json", "--baseline", files[0])
-    yield _beside("ldai certify --baseline --key", size, ours, against, theirs)
-    ours = _run(folder, *_LDAI, "verify-cert", "signed.json", "--public-key", "key.pub")
-    yield _beside("ldai verify-cert --public-key", size, ours, "ldai --help", _run(folder, *_LDAI, "--help"))
-
-
-async def _served(words: list[str], calls: dict[str, dict[str, Any]]) -> dict[str, float]:
-    """Milliseconds until the tools are listed, and for the faster of two calls of each."""
-    start = time.perf_counter()
-    async with Client(StdioServerParameters(command=words[0], args=words[1:], env=dict(os.environ))) as client:
-        await client.list_tools()
-        times = {"start": (time.perf_counter() - start) * 1000}
-        for name, arguments in [*calls.items()] * 2:
-            start = time.perf_counter()
-            if (result := await client.call_tool(name, arguments)).is_error:
-                raise RuntimeError(f"{name}: {result.content}")
-            times[name] = min(times.get(name, float("inf")), (time.perf_counter() - start) * 1000)
-    return times
-
-
-def _mcp(folder: Path, size: int, seed: int) -> Iterator[Row]:
-    db = str(stored(folder / "runs.db", size, reword=0.5, seed=seed))
-    tools, files = Tools(db), {side: str(folder / f"{side}.agentlog") for side in ("baseline", "candidate")}
-    calls: dict[str, dict[str, Any]] = {
-        "traces": {},
-        "inspect": {"run_id": tools.traces().runs[0].id},
-        "report": {},
-        "diff": files,
-        "pairs": files,
-        "gate": {"trace": files["candidate"], "ltl_formulas": ["G !tool_call:refund"]},
-        "diagnose": {"shadow": "s1"},
-        "verify": {"certificate": str(folder / "signed.json")},
-    }
-    times = anyio.run(_served, [*_LDAI, "mcp-serve", "--db", db], calls)
-    bare = anyio.run(_served, [sys.executable, str(ROOT / "benchmarks/children/views_bare_mcp.py")], {})
-    yield Row("MCP: start and list the tools", times["start"], "ms", size, "an empty server", bare["start"])
-    for name, arguments in calls.items():
-        floor = min(_cpu(getattr(tools, name), **arguments)[1] for _ in range(2)) * 1000
-        yield Row(f"MCP: {name}", times[name], "ms", size, "the function alone", floor)
 
 
 def rows(seed: int, full: bool) -> Iterator[Row]:
@@ -170,9 +117,6 @@ def rows(seed: int, full: bool) -> Iterator[Row]:
         for size in (100, 1_000, 10_000) if full else (100, 1_000):
             (folder := Path(name, str(size))).mkdir()
             recorded(folder, size, reword=0.5, seed=seed)
-            # shadow-diff takes minutes to compare 10,000 pairs.
-            yield from _commands(folder, size, peer_compares=size <= (1_000 if full else 100))
-            if size <= 1_000:
-                yield from _mcp(folder, size, seed)
+            yield from _commands(folder, size)
         # These come last, since a child's peak memory starts from that of its parent.
         yield from _pages(Path(name), seed, (1_000, 10_000, 100_000) if full else (1_000, 10_000))
