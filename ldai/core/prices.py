@@ -1,50 +1,23 @@
 """What a model call costs, in USD. Unknown is None, never zero."""
 
-import importlib
 import math
 import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
-from functools import lru_cache
 from os import PathLike
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ldai.core.documents import Document, read_document
 from ldai.core.errors import InputError
 from ldai.core.messages import Usage
+from ldai.core.price_table import MILLION, Rates, listed_rates
 
 if TYPE_CHECKING:
     from ldai.core.run import ModelStep, Run
 
-_MILLION = 1_000_000
 _MAX_PER_TOKEN = 0.01
-# Some prices change with the date or the time of day, always on a quarter of an hour.
-_QUARTER = 900
 # shadow-diff writes 0 for a rate that a model does not have. Its last two fields have no counterpart in Usage.
 _FIELDS = {"input", "output", "cached_input", "cache_write", "reasoning"}
 _PEER_FIELDS = {"cached_write_5m", "cached_write_1h", "batch_discount"}
-
-
-class Rates(NamedTuple):
-    """USD for one token of each kind."""
-
-    input: float
-    output: float
-    cached: float
-    cache_write: float
-    reasoning: float
-    request: float = 0.0
-
-    def cost(self, usage: Usage, calls: int = 1) -> float:
-        given, made, cached, written, reasoning = usage
-        return (
-            max(given - cached - written, 0) * self.input
-            + cached * self.cached
-            + written * self.cache_write
-            + max(made - reasoning, 0) * self.output
-            + reasoning * self.reasoning
-            + calls * self.request
-        )
 
 
 class Prices:
@@ -67,13 +40,9 @@ class Prices:
         """The cost of one call, made now or at the epoch time `at`."""
         if usage is None:
             return None
-        if rates := self.own(model):
-            return rates.cost(usage)
-        if self._built_in:
-            for above, rates in _tiers(model, provider, int((time.time() if at is None else at) // _QUARTER)):
-                if usage.input > above:
-                    return rates.cost(usage)
-        return None
+        if not (rates := self.own(model)) and self._built_in:
+            rates = listed_rates(model, provider, time.time() if at is None else max(at, 0), usage.input)
+        return rates.cost(usage) if rates else None
 
     def of_step(self, step: "ModelStep") -> float | None:
         """By the user's own prices, or as the step was priced when stored, or else by the table."""
@@ -103,7 +72,7 @@ def _read_table(document: Document) -> dict[str, Rates]:
     table = document.data
     if not isinstance(table, Mapping):
         raise document.error((), 'prices are a mapping of model names, such as {"my-model": [0.000001, 0.000004]}')
-    if (per := _number(table.get("_per", 1))) not in (1, 1000, _MILLION):
+    if (per := _number(table.get("_per", 1))) not in (1, 1000, MILLION):
         raise document.error(("_per",), "must be 1, 1000 or 1000000: the number of tokens that each price is for")
     rates = {}
     for model, entry in table.items():
@@ -144,42 +113,3 @@ def _read_figure(name: str, figure: Any, per: float) -> float:
     if price > _MAX_PER_TOKEN and name != "batch_discount":
         raise InputError(f'"{name}" comes to ${price:g} a token. For prices per million tokens, add "_per": 1000000')
     return price
-
-
-@lru_cache(maxsize=4096)
-def _find(model: str, provider: str) -> Any:
-    # The table takes longer to import than most commands take to run.
-    table = importlib.import_module("genai_prices.data_snapshot").get_snapshot()
-    vendor, _, bare = model.partition("/")
-    # A provider's name may be the user's own, or that of the SDK through which another vendor is called.
-    for name, provider_id in ((model, provider or None), (model, None), (bare, vendor)):
-        try:
-            return table.find_provider_model(name, None, provider_id, None)[1]
-        except LookupError:
-            continue
-    return None
-
-
-@lru_cache(maxsize=4096)
-def _tiers(model: str, provider: str, quarter: int) -> tuple[tuple[int, Rates], ...]:
-    """The rates that hold above each count of input tokens, highest first. The library's own sum is 50 times slower."""
-    if not (info := _find(model, provider)):
-        return ()
-    price = info.get_prices(datetime.fromtimestamp(quarter * _QUARTER, UTC))
-    listed = {name: figure for name, figure in vars(price).items() if figure is not None}
-    if listed and not {"input_mtok", "output_mtok"} & listed.keys():
-        return ()
-    starts = {tier.start for figure in listed.values() for tier in getattr(figure, "tiers", ())}
-    return tuple((above, _rates_above(listed, above)) for above in sorted({-1, *starts}, reverse=True))
-
-
-def _rates_above(listed: Mapping[str, Any], above: int) -> Rates:
-    def rate(name: str, otherwise: float = 0.0, per: int = _MILLION) -> float:
-        if (figure := listed.get(name)) is None:
-            return otherwise
-        reached = [tier.price for tier in getattr(figure, "tiers", ()) if tier.start <= above]
-        return float(reached[-1] if reached else getattr(figure, "base", figure)) / per
-
-    given, made = rate("input_mtok"), rate("output_mtok")
-    cached, written = rate("cache_read_mtok", given), rate("cache_write_mtok", given)
-    return Rates(given, made, cached, written, rate("output_reasoning_mtok", made), rate("requests_kcount", per=1000))
