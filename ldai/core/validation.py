@@ -1,13 +1,14 @@
-"""Parses outside data with pydantic, and words the failures."""
+"""Parses outside data with pydantic's core, and words the failures."""
 
 import importlib
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from pydantic_core import ValidationError
+from pydantic_core import SchemaValidator, ValidationError
 
 from ldai.core.errors import InputError
+from ldai.core.shapes import schema_of
 
 if TYPE_CHECKING:
     import pydantic
@@ -30,14 +31,19 @@ def dotted(location: Location) -> str:
 
 @cache
 def adapter(shape: Any) -> "pydantic.TypeAdapter[Any]":
-    """The validator of a type. It is built on first use, since building one loads most of pydantic."""
+    """The validator of a user's type, which may be any that pydantic knows. Building one loads most of pydantic."""
     return cast("pydantic.TypeAdapter[Any]", importlib.import_module("pydantic").TypeAdapter(shape))
+
+
+@cache
+def _validator(shape: Any) -> SchemaValidator:
+    return SchemaValidator(schema_of(shape))
 
 
 def validate(shape: type[T], data: Any) -> T:
     """`data` as `shape`. The error never quotes the data, which may be a prompt or a secret."""
     try:
-        return cast(T, adapter(cast(Any, shape)).validate_python(data))
+        return cast(T, _validator(cast(Any, shape)).validate_python(data))
     except ValidationError as error:
         raise InvalidDataError(problems_of(error)) from None
 

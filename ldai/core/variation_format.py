@@ -1,15 +1,13 @@
 """Reads LaunchDarkly's JSON for a variation."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Required
-
-from typing_extensions import TypedDict
+from typing import Any, Literal, Required, TypedDict
 
 from ldai.core.errors import InputError
 from ldai.core.messages import Content, Tool, read_content
 from ldai.core.schema import Schema
 from ldai.core.template import Template
-from ldai.core.validation import InvalidDataError, Location, adapter, validate
+from ldai.core.validation import InvalidDataError, Location, validate
 from ldai.core.values import EMPTY, Json, JsonObject, freeze
 from ldai.core.variation import Judge, Variation
 
@@ -50,7 +48,7 @@ class _Variation(TypedDict, total=False):
 
 def warm_up() -> None:
     """Build the validator now, so that the first request does not."""
-    adapter(_Variation)
+    validate(_Variation, {"model": {"name": ""}, "provider": {"name": ""}})
 
 
 def is_enabled(value: Json) -> bool:

@@ -12,7 +12,6 @@ from ldai.core.errors import InputError
 from ldai.experiments import certificate_format as form
 from ldai.experiments.certificate_format import Bound, Certificate
 from ldai.experiments.certificate_keys import identify, key_id, signed_by
-from ldai.experiments.shapes import parse
 
 Place = str | PathLike[str]
 Signature = Literal["unsigned", "unknown_key", "trusted_key", "invalid"]
@@ -125,7 +124,7 @@ def _read(path: Place) -> Certificate | None:
         return None
     if (data.get("format"), data.get("cert_version")) != (form.FORMAT, form.VERSION):
         raise document.error(("cert_version",), f"this release reads version {form.VERSION} only. Upgrade ldai.")
-    return parse(document, Certificate)
+    return document.parse(Certificate)
 
 
 def _check(bound: Bound, path: Path, wanted: bool) -> CheckedFile:

@@ -3,9 +3,7 @@
 import hashlib
 import importlib
 from pathlib import Path
-from typing import Literal
-
-from typing_extensions import TypedDict
+from typing import Literal, TypedDict
 
 from ldai.compare.result import Verdict
 from ldai.core.errors import InputError

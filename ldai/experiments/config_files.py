@@ -6,9 +6,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Required
-
-from typing_extensions import TypedDict
+from typing import Any, Required, TypedDict
 
 from ldai.core.documents import Document, parse_document, read_document
 from ldai.core.errors import InputError
@@ -20,7 +18,6 @@ from ldai.core.variation import Variation
 from ldai.core.variation_format import parse_variation
 from ldai.experiments.configs import Config, Turn, config_of, section_of, tool_setting
 from ldai.experiments.options import FilePath
-from ldai.experiments.shapes import parse
 
 ConfigSource = FilePath | Config | Variation
 
@@ -117,7 +114,7 @@ def _split(source: str, flags: FilePath | None) -> tuple[str, str]:
 def _from_plain(document: Document) -> Config:
     if not document.data.keys() & _Plain.__annotations__:
         raise document.error((), f"holds no config. {_FORMS}")
-    fields = parse(document, _Plain)
+    fields = document.parse(_Plain)
     unknown = [(name,) for name in document.data if name not in _Plain.__annotations__]
     for at in (*unknown, *(("prompt", name) for name in document.data.get("prompt") or () if name != "system")):
         logger.warning("%s", document.describe(at, "is not a field of a config, and is ignored."))

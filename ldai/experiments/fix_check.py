@@ -1,8 +1,6 @@
 """Checks on recordings that a fix repairs the traces which a diagnosis found affected, and harms no others."""
 
-from typing import NamedTuple, Unpack
-
-from typing_extensions import TypedDict
+from typing import NamedTuple, TypedDict, Unpack
 
 from ldai.core.documents import read_document
 from ldai.core.errors import InputError
@@ -10,7 +8,6 @@ from ldai.core.values import Json
 from ldai.experiments.impact import compare_recordings
 from ldai.experiments.options import FilePath, Options
 from ldai.experiments.setup import Setup
-from ldai.experiments.shapes import parse
 from ldai.experiments.traffic import Traces, read_traces, traces_of
 
 VERSION = 1
@@ -47,7 +44,7 @@ def verify_fix(
 
     `report` is the JSON file of diagnose-pr, ours or shadow-diff's.
     """
-    if not (listed := set(parse(read_document(report), _Report)["affected_trace_ids"])):
+    if not (listed := set(read_document(report).parse(_Report)["affected_trace_ids"])):
         raise InputError(f"{report}: no trace was affected, so there is no fix to check.")
     recorded = read_traces(traces)
     names = {name: {name, runs[0].trace_id} for name, runs in traces_of(recorded).items()}

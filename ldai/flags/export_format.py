@@ -1,11 +1,9 @@
 """The frame of LaunchDarkly's export format: all that ldclient needs to evaluate a flag, but not the flag's values."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Required
+from typing import Annotated, Any, Required, TypedDict
 
-from pydantic import AfterValidator, ConfigDict, with_config
-from typing_extensions import TypedDict
-
+from ldai.core.shapes import checked_by, configured
 from ldai.core.values import Json, JsonObject
 from ldai.core.variation_format import is_number
 from ldai.flags.entries import Entry
@@ -17,7 +15,7 @@ OPERATORS = (
     *("semVerEqual", "semVerLessThan", "semVerGreaterThan"),
 )
 
-_strict = with_config(ConfigDict(strict=True, extra="allow"))
+_strict = configured({"strict": True, "extra_fields_behavior": "allow"})
 
 
 @_strict
@@ -36,7 +34,7 @@ def _naming_segments(clause: Clause) -> Clause:
     return clause
 
 
-_Clauses = list[Annotated[Clause, AfterValidator(_naming_segments)]]
+_Clauses = list[Annotated[Clause, checked_by(_naming_segments)]]
 
 
 @_strict

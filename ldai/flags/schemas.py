@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from ldai.core.validation import adapter
+from ldai.core.shapes import schema_of
 from ldai.flags.export_format import ExportedFlags
 from ldai.flags.short_shapes import ShadowsFile, ShortFlags
 
@@ -20,5 +20,5 @@ class _Untitled(GenerateJsonSchema):
 
 
 def json_schema(kind: Literal["flags", "shadows"]) -> str:
-    schema = adapter(FlagsFile if kind == "flags" else ShadowsFile).json_schema(schema_generator=_Untitled)
+    schema = _Untitled().generate(schema_of(FlagsFile if kind == "flags" else ShadowsFile))
     return json.dumps({"$schema": _Untitled.schema_dialect, **schema}, indent=2)

@@ -1,19 +1,13 @@
 """The fields of the hand-written forms: a short flags file and a shadows file. Their JSON Schemas come from here."""
 
-from typing import Annotated, Any, Literal, Required
+from typing import Annotated, Any, Literal, Required, TypedDict
 
-from pydantic import ConfigDict, Field, PlainValidator, with_config
-from typing_extensions import TypedDict
-
+from ldai.core.shapes import about, configured, limited, read_by
 from ldai.core.values import Json
 from ldai.core.variation_format import is_number
 from ldai.flags.entries import read_end, read_rate
 
-_closed = with_config(ConfigDict(extra="forbid"))
-
-
-def _about(text: str) -> Any:
-    return Field(description=text)
+_closed = configured({"extra_fields_behavior": "forbid"})
 
 
 def _serve(value: Json) -> Json:
@@ -39,51 +33,47 @@ def _tools(value: Json) -> Json:
     raise ValueError("must map each tool's name to its description and parameters")
 
 
-Name = Annotated[str, Field(min_length=1)]
+Name = Annotated[str, limited(min_length=1)]
 Rate = Annotated[
-    float,
-    PlainValidator(
-        read_rate,
-        json_schema_input_type=Annotated[float, Field(ge=0, le=1)] | Annotated[str, Field(pattern=r"^[\d.]+ ?%?$")],
-    ),
+    Annotated[float, limited(ge=0, le=1)] | Annotated[str, limited(pattern=r"^[\d.]+ ?%?$")], read_by(read_rate)
 ]
 Serve = Annotated[
-    Any,
-    PlainValidator(_serve, json_schema_input_type=str | dict[str, float]),
-    _about("A variation's name, or a rollout in percent such as {large: 90, small: 10}."),
+    str | dict[str, float],
+    read_by(_serve),
+    about("A variation's name, or a rollout in percent such as {large: 90, small: 10}."),
 ]
-By = Annotated[Name, _about("The context kind whose key a rollout splits by. Default: user, or the kind in `when`.")]
-Version = Annotated[Literal[1], _about("The version of this file format.")]
+By = Annotated[Name, about("The context kind whose key a rollout splits by. Default: user, or the kind in `when`.")]
+Version = Annotated[Literal[1], about("The version of this file format.")]
 
 
 @_closed
 class Message(TypedDict):
     role: Literal["system", "developer", "user", "assistant"]
-    content: Annotated[Any, _about("A Mustache template, or a list of content parts.")]
+    content: Annotated[Any, about("A Mustache template, or a list of content parts.")]
 
 
 @_closed
 class Judge(TypedDict, total=False):
-    key: Required[Annotated[Name, _about("The judge's config.")]]
-    rate: Annotated[Rate, _about("The share of runs that it scores. Default: 1.")]
+    key: Required[Annotated[Name, about("The judge's config.")]]
+    rate: Annotated[Rate, about("The share of runs that it scores. Default: 1.")]
 
 
 @_closed
 class Changes(TypedDict, total=False):
     """The fields in which an inline candidate differs from the served variation."""
 
-    provider: Annotated[Name, _about("Such as OpenAI or Anthropic. It picks the handler.")]
+    provider: Annotated[Name, about("Such as OpenAI or Anthropic. It picks the handler.")]
     model: Name
-    parameters: Annotated[dict[str, Any] | None, _about("Passed to the provider, such as temperature.")]
-    custom: Annotated[dict[str, Any] | None, _about("Settings for your own handler.")]
+    parameters: Annotated[dict[str, Any] | None, about("Passed to the provider, such as temperature.")]
+    custom: Annotated[dict[str, Any] | None, about("Settings for your own handler.")]
     region: str | None
-    instructions: Annotated[str, _about("The system prompt, as a Mustache template.")]
+    instructions: Annotated[str, about("The system prompt, as a Mustache template.")]
     messages: list[Message]
     tools: Annotated[
-        Annotated[Any, PlainValidator(_tools, json_schema_input_type=dict[str, dict[str, Any]])] | None,
-        _about("Each tool's description and parameters (a JSON Schema), by name."),
+        Annotated[dict[str, dict[str, Any]], read_by(_tools)] | None,
+        about("Each tool's description and parameters (a JSON Schema), by name."),
     ]
-    outputFormat: Annotated[dict[str, Any] | None, _about("A JSON Schema that the answer must fit.")]
+    outputFormat: Annotated[dict[str, Any] | None, about("A JSON Schema that the answer must fit.")]
 
 
 @_closed
@@ -93,27 +83,27 @@ class Variation(Changes, total=False):
     provider: Required[Name]  # type: ignore[misc]
     model: Required[Name]  # type: ignore[misc]
     mode: Literal["completion", "agent", "judge"]
-    version: Annotated[int, _about("Sent with events. Default: 1.")]
+    version: Annotated[int, about("Sent with events. Default: 1.")]
     judges: list[Judge] | None
-    evaluationMetricKey: Annotated[Name, _about("On a judge: the name of the event that carries its score.")]
+    evaluationMetricKey: Annotated[Name, about("On a judge: the name of the event that carries its score.")]
 
 
 @_closed
 class Shadow(TypedDict, total=False):
     """A candidate that runs beside the served variation."""
 
-    variation: Required[Annotated[Name, _about("The candidate's name.")]]
-    rate: Required[Annotated[Rate, _about("The share of contexts that get the shadow.")]]
+    variation: Required[Annotated[Name, about("The candidate's name.")]]
+    rate: Required[Annotated[Rate, about("The share of contexts that get the shadow.")]]
     changes: Changes
     until: Annotated[
-        int,
-        PlainValidator(read_end, json_schema_input_type=str | int | None),
-        _about("An ISO date or time, or epoch milliseconds. Default: no end."),
+        str | int | None,
+        read_by(read_end),
+        about("An ISO date or time, or epoch milliseconds. Default: no end."),
     ]
-    id: Annotated[Name, _about("Names the experiment and fixes its sample. Default: CONFIG-VARIATION.")]
-    tools: Annotated[Literal["stripped", "replay"], _about("replay answers tool calls from the primary's results.")]
-    primary: Annotated[Name, _about("Run only when this variation is served.")]
-    owner: Annotated[str, _about("Sent with the shadow's events as ownerId.")]
+    id: Annotated[Name, about("Names the experiment and fixes its sample. Default: CONFIG-VARIATION.")]
+    tools: Annotated[Literal["stripped", "replay"], about("replay answers tool calls from the primary's results.")]
+    primary: Annotated[Name, about("Run only when this variation is served.")]
+    owner: Annotated[str, about("Sent with the shadow's events as ownerId.")]
 
 
 @_closed
@@ -121,13 +111,13 @@ class LocalShadow(Shadow, total=False):
     """An inline candidate that runs beside whatever the flag serves."""
 
     changes: Required[Changes]  # type: ignore[misc]
-    rule: Annotated[Name, _about('Run only for this rule id, or for "fallthrough". Default: for all.')]
+    rule: Annotated[Name, about('Run only for this rule id, or for "fallthrough". Default: for all.')]
 
 
 @_closed
 class Rule(TypedDict, total=False):
-    id: Annotated[Name, _about("Default: rule-1, rule-2 and so on.")]
-    when: Required[Annotated[dict[str, Any], Field(min_length=1), _about("Attributes that must all match.")]]
+    id: Annotated[Name, about("Default: rule-1, rule-2 and so on.")]
+    when: Required[Annotated[dict[str, Any], limited(min_length=1), about("Attributes that must all match.")]]
     serve: Required[Serve]
     by: By
     shadows: list[Shadow] | None
@@ -137,17 +127,17 @@ class Rule(TypedDict, total=False):
 class Config(TypedDict, total=False):
     serve: Serve
     by: By
-    variations: Required[Annotated[dict[str, Variation], Field(min_length=1)]]
-    shadows: Annotated[list[Shadow] | None, _about("For contexts that match no target and no rule.")]
+    variations: Required[Annotated[dict[str, Variation], limited(min_length=1)]]
+    shadows: Annotated[list[Shadow] | None, about("For contexts that match no target and no rule.")]
     rules: list[Rule] | None
-    targets: Annotated[dict[str, list[str]] | None, _about("The user keys that always get each variation.")]
+    targets: Annotated[dict[str, list[str]] | None, about("The user keys that always get each variation.")]
     off: bool
 
 
 @_closed
 class Graph(TypedDict, total=False):
     root: Required[Name]
-    edges: dict[str, list[Annotated[Any, PlainValidator(_edge, json_schema_input_type=str | dict[str, str])]]] | None
+    edges: dict[str, list[Annotated[str | dict[str, str], read_by(_edge)]]] | None
     off: bool
 
 
