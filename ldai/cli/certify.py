@@ -11,7 +11,6 @@ import click
 
 from ldai.cli.comparison_options import Control, PairBy, comparison_options, gathers, with_progress
 from ldai.cli.options import AsJson
-from ldai.cli.quick_exit import skip_last_collection
 from ldai.cli.signatures import Argument, Option
 from ldai.compare.options import Options
 from ldai.core.errors import InputError
@@ -54,7 +53,6 @@ def certify(
 
     It is written whatever the verdict. Exits 1 if that is reject, or if the trace breaks the policy.
     """
-    skip_last_collection()
     signing_key = key or (os.environ.get("LDAI_SIGNING_KEY") if sign else None)
     if sign and not signing_key:
         raise InputError('--sign needs --key FILE or LDAI_SIGNING_KEY. "ldai certify --new-key FILE" makes a key.')
@@ -89,7 +87,6 @@ def verify_cert(
     as_json: AsJson = False,
 ) -> None:
     """Check a certificate offline: its own hash, each file that it binds, and its signature. Exits 1 if any fails."""
-    skip_last_collection()
     if verify_signature and not keys:
         raise InputError("--verify-signature needs the signer's key, since anyone can sign: --public-key FILE.pub.")
     moved = {

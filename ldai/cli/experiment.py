@@ -12,7 +12,6 @@ from typing import Annotated, NoReturn, cast
 
 from ldai.cli.comparison_options import Command, comparison_options, gathers, with_progress
 from ldai.cli.options import Database
-from ldai.cli.quick_exit import skip_last_collection
 from ldai.cli.signatures import Option
 from ldai.compare import options as comparison
 from ldai.core.errors import InputError
@@ -83,8 +82,6 @@ def running(options: Options, *outputs: str | None) -> Iterator[Options]:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise InputError(f"{path}: cannot be written. Name a file in a folder that you can write to.")
-    if not options.get("handler") and ":" not in (options.get("backend") or ""):
-        skip_last_collection()
     stop, line = threading.Event(), StatusLine(sys.stderr)
 
     def interrupt(*_: object) -> None:

@@ -1,5 +1,6 @@
 """The table of commands. Only the module of the command that runs is imported."""
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -63,18 +64,21 @@ def _build(chosen: str | None) -> click.Group:
             app.add_command(click.Command(name, short_help=summary))
         return app
     module, attribute, _ = COMMANDS[chosen]
-    # What imports make is kept, so collecting while they load only takes time.
-    gc.disable()
-    try:
-        found = getattr(importlib.import_module(f"ldai.cli.{module}"), attribute)
-    finally:
-        gc.enable()
+    found = getattr(importlib.import_module(f"ldai.cli.{module}"), attribute)
     app.add_command(found if isinstance(found, click.Group) else command(found, chosen), chosen)
     return app
 
 
+def _collect_less() -> None:
+    """A command keeps most of what it imports and reads, so looking for garbage, at exit too, mostly wastes time."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run one command, and exit."""
+    if args is None:
+        _collect_less()
     args = list(sys.argv[1:] if args is None else args)
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError):

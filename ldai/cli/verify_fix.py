@@ -7,7 +7,6 @@ from typing import Annotated
 
 from ldai.cli.comparison_options import comparison_options, gathers, with_progress
 from ldai.cli.options import AsJson
-from ldai.cli.quick_exit import skip_last_collection
 from ldai.cli.signatures import Option
 from ldai.compare.options import Options
 from ldai.experiments import fix_check
@@ -32,7 +31,6 @@ def verify_fix(
     options: Options,
 ) -> None:
     """Check that a fix repairs the traces that a diagnosis found affected. Exits 1 if it does not."""
-    skip_last_collection()
     with with_progress(options) as watched:
         check = fix_check.verify_fix(
             report, traces, fixed_traces, affected_threshold=affected_threshold, safe_ceiling=safe_ceiling, **watched

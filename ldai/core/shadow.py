@@ -83,7 +83,7 @@ def parse_shadows(
     parsed: list[Shadow | Skipped] = []
     for entry in entries if isinstance(entries, list) else ():
         name, key = _field(entry, "id"), _field(entry, "variationKey")
-        if cause := _malformed(entry):
+        if cause := why_malformed(entry):
             parsed.append(Skipped(str(name or ""), "malformed", cause))
             continue
         link = ShadowLink(
@@ -117,7 +117,7 @@ def _shadow(link: ShadowLink, key: str, value: Json, entry: Json, primary: Varia
         return Skipped(name, "invalid", f'its variation "{key}" is invalid: {error}')
 
 
-def _malformed(entry: Json) -> str | None:
+def why_malformed(entry: Json) -> str | None:
     for field in ("id", "variationKey"):
         if not _text(_field(entry, field)):
             return f'"{field}" is not a non-empty string'

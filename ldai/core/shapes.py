@@ -78,8 +78,8 @@ def _fields(shape: Any) -> CoreSchema:
     required = shape.__required_keys__ if is_dict else hints.keys() - shape._field_defaults.keys()
     fields = {name: schemas.typed_dict_field(schema_of(hints[name]), required=name in required) for name in hints}
     if is_dict:
-        config, name = getattr(shape, "__core_config__", {}), f"{shape.__module__}.{shape.__name__}"
-        extra = config.get("extra_fields_behavior")
+        config: CoreConfig = getattr(shape, "__core_config__", CoreConfig())
+        extra, name = config.get("extra_fields_behavior"), f"{shape.__module__}.{shape.__name__}"
         return schemas.typed_dict_schema(fields, cls=shape, config=config, extra_behavior=extra, ref=name)
     given = schemas.typed_dict_schema(fields, extra_behavior="forbid")
     return schemas.no_info_after_validator_function(lambda values: shape(**values), given)

@@ -1,5 +1,7 @@
 """Chooses what answers a replay: the built-in providers, a server at some URL, or the user's own handler."""
 
+import atexit
+import gc
 import importlib
 import os
 import runpy
@@ -67,6 +69,8 @@ def load_handler(reference: str) -> Any:
         raise InputError(f'The handler "{reference}" must be written as module:function.')
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
+    # The command line skips the collection at exit, but only that may flush a file which the user's module leaves open.
+    atexit.unregister(gc.freeze)
     first, *rest = name.split(".")
     try:
         names = runpy.run_path(module) if module.endswith(".py") else vars(importlib.import_module(module))

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from ldai.core.documents import read_document
 from ldai.core.errors import InputError
-from ldai.core.shadow import _malformed
+from ldai.core.shadow import why_malformed
 from ldai.core.validation import InvalidDataError, Location, dotted
 from ldai.core.values import Json, JsonObject
 from ldai.core.variation_format import is_enabled, is_number, parse_variation
 from ldai.flags.conditions import clause_mistake
 from ldai.flags.entries import FALLTHROUGH, Entry, read_end, read_rate, written_end
 from ldai.flags.export_format import exported_entries, exported_values
-from ldai.flags.local_shadows import is_shadows_file, local_entries
 from ldai.flags.mistakes import Mistakes, mapping, numbered, unknown
 from ldai.flags.reading import FilePath
+from ldai.flags.shadows_format import is_shadows_file, local_entries
 from ldai.flags.short_form import SECTIONS, plain, try_expanding
 
 _Found = Iterator[tuple[Location, str]]
@@ -188,7 +188,7 @@ def _shadows(value: JsonObject, at: Location, flag: JsonObject, flags: JsonObjec
             continue
         seen = set()
         for index, entry in enumerate(entries or ()):
-            if cause := _malformed(entry):
+            if cause := why_malformed(entry):
                 yield (*here, index), f"{cause}, so the entry is skipped"
             elif (listing := (entry["id"], entry["variationKey"])) in seen:
                 yield (*here, index), f'shadow "{entry["id"]}" is listed twice'

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 from ldai.background.lifecycle import on_fork
 from ldai.core.documents import Document
-from ldai.core.values import Json, JsonObject
+from ldai.core.values import JsonObject
 from ldai.core.variation import Variation
-from ldai.flags.candidates import check_names, configuration, read_entries
+from ldai.flags.candidates import configuration
 from ldai.flags.entries import Entry
-from ldai.flags.mistakes import Mistakes, mapping, salvage
+from ldai.flags.mistakes import Mistakes
 from ldai.flags.reading import FilePath, refuse
-from ldai.flags.short_form import SECTIONS, plain
-from ldai.flags.short_shapes import FIELDS, ShadowsFile
+from ldai.flags.shadows_format import local_entries
+from ldai.flags.short_form import plain
 from ldai.flags.watching import WatchedFile
 
 
@@ -50,23 +50,6 @@ class LocalShadows:
 
     def _take(self, snapshot: Snapshot) -> None:
         self.current = snapshot
-
-
-def is_shadows_file(data: Json) -> bool:
-    return "shadows" in mapping(data) and not data.keys() & {*SECTIONS}
-
-
-def local_entries(data: Json, mistakes: Mistakes) -> list[Entry]:
-    if not is_shadows_file(data):
-        what = "is not a shadows file" if data else "is empty"
-        mistakes.append(((), f'{what}; a shadows file has the one section "shadows" (for none, write "shadows: {{}}")'))
-        return []
-    entries = []
-    for config, shadows in mapping(salvage(ShadowsFile, data, mistakes, FIELDS)["shadows"]).items():
-        listed = list(read_entries(config, None, shadows, ("shadows", config), mistakes))
-        check_names(listed, mistakes)
-        entries += listed
-    return entries
 
 
 def snapshot_of(document: Document) -> Snapshot:

@@ -1,7 +1,7 @@
 """Collects the mistakes in a flags or shadows file, so that one of them does not hide the next."""
 
 import contextlib
-import difflib
+import importlib
 from collections.abc import Collection
 from itertools import islice
 from typing import Any
@@ -31,7 +31,8 @@ def salvage(shape: Any, data: Json, mistakes: Mistakes, fields: Collection[str] 
     data = thaw(data)
     for number, (at, cause) in enumerate(problems):
         if cause == "is not a known field" and number < 100:
-            close = difflib.get_close_matches(str(at[-1]), [name for name in fields if name != at[-1]], 1, 0.7)
+            others = [name for name in fields if name != at[-1]]
+            close = importlib.import_module("difflib").get_close_matches(str(at[-1]), others, 1, 0.7)
             cause += f'; did you mean "{close[0]}"?' if close else ""
         mistakes.append((at, _WORDING.get(cause) or cause.replace("Input should", "must")))
         with contextlib.suppress(LookupError, TypeError):

@@ -14,10 +14,10 @@ from ldai.flags import splicing
 from ldai.flags.candidates import changed, check_short
 from ldai.flags.entries import FALLTHROUGH, Entry, default_id, read_end, read_rate, typed_value, written_end
 from ldai.flags.export_format import exported_entries, exported_values, variation_key
-from ldai.flags.local_shadows import is_shadows_file, local_entries
 from ldai.flags.mistakes import Mistakes, mapping, numbered, salvage, unknown, value_at
 from ldai.flags.reading import flag_named, flags_of, refuse, variations_of
 from ldai.flags.rewriting import rewrite
+from ldai.flags.shadows_format import is_shadows_file, local_entries
 from ldai.flags.short_form import plain, rule_id, try_expanding
 from ldai.flags.short_shapes import Changes
 

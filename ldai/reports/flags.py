@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -99,14 +99,6 @@ def stopped(path: Path, entries: Sequence[Entry], as_json: bool) -> str:
     return _text(
         list(dict.fromkeys(f'Stopped the shadow "{each.id}" of "{each.config}" in {path}.' for each in entries))
     )
-
-
-def starter(files: Mapping[Path, bool]) -> str:
-    lines = [
-        f"Wrote {path}." if is_new else f"Left {path} as it is: it exists already." for path, is_new in files.items()
-    ]
-    *_, (app, is_new) = files.items()
-    return _text([*lines, f"Next, run `python {app}` and then `ldai report`."] if is_new else lines)
 
 
 def findings(found: Sequence["Finding"], as_json: bool) -> str:
