@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ldai.compare.api import compare
-from ldai.compare.axes import Rule, Tally, status_of, unit_keys
+from ldai.compare.axes import Rule, Tally, status_of, units_of
 from ldai.compare.comparer import Comparer
 from ldai.compare.result import Comparison
 from ldai.core.context import Context
@@ -175,7 +175,7 @@ def first_reached(verdict: str, pairs: Pairs, control: Pairs | None = None, **op
         for axis in comparer.conclude(evidence, noise).axes.values()
         if axis.guarded and axis.status != "not_measured"
     ]
-    units, done = unit_keys(evidence.pairs, "context"), 0
+    units, done = units_of(evidence.pairs, "context"), 0
     for size in looks(len(pairs)):
         for _, tally in guards:
             tally.extend(evidence.pairs[done:size], units[done:size])

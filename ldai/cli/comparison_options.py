@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import gc
 import inspect
 import os
 import sys
@@ -75,14 +74,8 @@ def comparison_options(
 @contextlib.contextmanager
 def with_progress(options: Options) -> Iterator[Options]:
     """The options, with a line on standard error for a comparison that takes long."""
-    # A comparison keeps nearly all that it makes, so frequent collections would only walk it again and again.
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000, 100, 100)
-    try:
-        with StatusLine(sys.stderr, quiet_for=2.0) as line:
-            yield {**options, "progress": line.count}
-    finally:
-        gc.set_threshold(*usual)
+    with StatusLine(sys.stderr, quiet_for=2.0) as line:
+        yield {**options, "progress": line.count}
 
 
 def gathers(name: str, gather: Callable[..., object]) -> Callable[[Command], Command]:

@@ -1,7 +1,8 @@
 """How far apart two sequences of tool calls are, and how two calls' arguments differ."""
 
 import importlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Literal, TypedDict
 
 from ldai.core.errors import InputError
@@ -31,36 +32,37 @@ def trajectory_distance(a: Sequence[str], b: Sequence[str]) -> float:
 
 def tool_arg_delta(a: Json, b: Json, prefix: str = "") -> list[ArgumentDelta]:
     """The differences between two JSON values: depth first, keys sorted, lists by index, paths as JSON Pointers."""
-    return list(_deltas(a, b, prefix, 0))
+    found: list[ArgumentDelta] = []
+    _add_deltas(found, a, b, prefix, 0)
+    return found
 
 
-def _deltas(old: Json, new: Json, path: str, depth: int) -> Iterator[ArgumentDelta]:
+def _add_deltas(found: list[ArgumentDelta], old: Json, new: Json, path: str, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise InputError(f"Tool arguments are nested more than {MAX_DEPTH} levels deep.")
     if old is new:
         return
     at, shape = path or "/", _shape(old)
     if old is _ABSENT or (old is None and new is not _ABSENT):
-        yield {"path": at, "kind": "added", "old": None, "new": new}
+        found.append({"path": at, "kind": "added", "old": None, "new": new})
     elif new is _ABSENT or new is None:
-        yield {"path": at, "kind": "removed", "old": old, "new": None}
+        found.append({"path": at, "kind": "removed", "old": old, "new": None})
     elif shape is not _shape(new):
-        yield {"path": at, "kind": "type_changed", "old": old, "new": new}
+        found.append({"path": at, "kind": "type_changed", "old": old, "new": new})
     elif shape is dict:
         for key in sorted({*old, *new}, key=str):
             step = str(key).replace("~", "~0").replace("/", "~1")
-            yield from _deltas(old.get(key, _ABSENT), new.get(key, _ABSENT), f"{path}/{step}", depth + 1)
+            _add_deltas(found, old.get(key, _ABSENT), new.get(key, _ABSENT), f"{path}/{step}", depth + 1)
     elif shape is list:
-        for index in range(max(len(old), len(new))):
-            left, right = (items[index] if index < len(items) else _ABSENT for items in (old, new))
-            yield from _deltas(left, right, f"{path}/{index}", depth + 1)
+        for index, (left, right) in enumerate(zip_longest(old, new, fillvalue=_ABSENT)):
+            _add_deltas(found, left, right, f"{path}/{index}", depth + 1)
     elif old != new:
-        yield {"path": at, "kind": "changed", "old": old, "new": new}
+        found.append({"path": at, "kind": "changed", "old": old, "new": new})
 
 
 def _shape(value: Json) -> type:
-    if type(value) in (int, float):
-        return float
     if isinstance(value, str):
         return str
-    return dict if isinstance(value, Mapping) else list if isinstance(value, list | tuple) else type(value)
+    if type(value) in (int, float):
+        return float
+    return list if isinstance(value, (list, tuple)) else dict if isinstance(value, Mapping) else type(value)

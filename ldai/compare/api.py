@@ -18,6 +18,7 @@ from ldai.core.run import Run
 from ldai.store.agentlog import read_runs
 
 Pairs = Iterable[tuple[Run, Run]]
+Source = Path | Iterable[Run]
 
 
 def compare(
@@ -41,11 +42,11 @@ def harms(pairs: Pairs, **options: Unpack[Options]) -> list[dict[str, float]]:
 
 
 def diff(
-    baseline: Path | Iterable[Run],
-    candidate: Path | Iterable[Run],
+    baseline: Source,
+    candidate: Source,
     *,
     pair_by: PairBy = None,
-    control: Path | Iterable[Run] | None = None,
+    control: Source | None = None,
     **options: Unpack[Options],
 ) -> Comparison:
     """Compare two .agentlog files or folders, or two collections of runs.
@@ -53,7 +54,15 @@ def diff(
     Runs pair by content. `pair_by` is the name of a tag or a variable, `file`, `position`, or a function of a run.
     `control` is a second recording of the baseline, whose drift is the noise floor.
     """
-    comparer, problems = Comparer(options, pair_by=pair_by), list[str]()
+    comparer = Comparer(options, pair_by=pair_by)
+    with comparer.collector_paused(baseline, candidate, control):
+        return _diff(comparer, baseline, candidate, pair_by, control)
+
+
+def _diff(
+    comparer: Comparer, baseline: Source, candidate: Source, pair_by: PairBy, control: Source | None
+) -> Comparison:
+    problems = list[str]()
     old = _runs(baseline, problems)
     if control is not None:
         old = list(old)
@@ -90,7 +99,9 @@ def report(
     # A diff does not wait for the store's imports.
     stored = importlib.import_module("ldai.compare.stored")
     with contextlib.nullcontext(store) if isinstance(store, stored.Store) else stored.Store(store) as opened:
-        return list(stored.compare_stored(opened, Comparer(options, opened), config, shadow))
+        comparer = Comparer(options, opened)
+        with comparer.collector_paused():
+            return list(stored.compare_stored(opened, comparer, config, shadow))
 
 
 def _read(comparer: Comparer, pairs: Pairs) -> Iterator[tuple[Reading, Reading]]:
@@ -98,11 +109,11 @@ def _read(comparer: Comparer, pairs: Pairs) -> Iterator[tuple[Reading, Reading]]
     return ((read(baseline), read(candidate)) for baseline, candidate in pairs)
 
 
-def _runs(source: Path | Iterable[Run], problems: list[str]) -> Iterable[Run]:
+def _runs(source: Source, problems: list[str]) -> Iterable[Run]:
     if not isinstance(source, str | os.PathLike):
         return source
     return read_runs(source, report=lambda problem: problems.append(str(problem)), check_ids=False)
 
 
-def _name(source: Path | Iterable[Run], otherwise: str) -> str:
+def _name(source: Source, otherwise: str) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else otherwise

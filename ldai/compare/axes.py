@@ -1,7 +1,9 @@
 """From the pairs' harms to each axis's estimate, interval and status."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from operator import attrgetter, itemgetter, truediv
 from typing import NamedTuple
 
 from ldai.compare.intervals import MIN_UNITS, Interval, Spread, spread
@@ -34,9 +36,10 @@ class Rule(NamedTuple):
     allowance: float = 0.0
 
 
-def unit_keys(pairs: Sequence[Measured], unit: Unit) -> list[str]:
-    """Each pair's unit. A run that has no context or conversation stands for its input."""
-    return [getattr(pair.baseline, unit) or pair.baseline.input for pair in pairs]
+def units_of(pairs: Sequence[Measured], unit: Unit) -> list[int]:
+    """Each pair's unit, as a number. A run that has no context or conversation stands for its input."""
+    numbers: dict[str, int] = {}
+    return [numbers.setdefault(getattr(pair.baseline, unit) or pair.baseline.input, len(numbers)) for pair in pairs]
 
 
 class Tally:
@@ -45,27 +48,36 @@ class Tally:
     def __init__(self, name: str) -> None:
         self.name = name
         self.pairs = 0
-        self._harms: dict[str, float] = {}
-        self._weights: dict[str, float] = {}
+        self._harms: dict[int, float] = {}
+        self._weights: dict[int, float] = {}
 
-    def add(self, unit: str, harm: float, weight: float = 1.0) -> None:
-        self._harms[unit] = self._harms.get(unit, 0.0) + harm
-        self._weights[unit] = self._weights.get(unit, 0.0) + weight
-        self.pairs += 1
+    def add(self, units: Iterable[int], harms: Iterable[float | None], weights: Iterable[float] | None = None) -> None:
+        """A harm of None is left out."""
+        totals, weighed, count = self._harms, self._weights, 0
+        for unit, harm, weight in zip(units, harms, weights or repeat(1.0), strict=False):
+            if harm is None:
+                continue
+            count += 1
+            if unit in totals:
+                totals[unit] += harm
+                weighed[unit] += weight
+            else:
+                totals[unit], weighed[unit] = harm, weight
+        self.pairs += count
 
-    def extend(self, pairs: Sequence[Measured], units: Sequence[str]) -> None:
-        name, is_log = self.name, self.name in _LOGS
-        for pair, unit in zip(pairs, units, strict=True):
-            if name in _TOTALS:
-                if (sides := _amounts(pair, name)) is not None:
-                    self.add(unit, sides[1] - sides[0], sides[0])
-            elif (harm := pair.harms.get(name)) is not None:
-                self.add(unit, math.log1p(harm) if is_log else harm)
+    def extend(self, pairs: Sequence[Measured], units: Sequence[int]) -> None:
+        name = self.name
+        if name in _TOTALS:
+            sides = _amounts(pairs, name)
+            self.add(units, [both and both[1] - both[0] for both in sides], [both[0] if both else 0 for both in sides])
+            return
+        harms = [pair.harms.get(name) for pair in pairs]
+        self.add(units, [harm and math.log1p(harm) for harm in harms] if name in _LOGS else harms)
 
     def spread(self) -> Spread:
         if self.name in _TOTALS:
             return spread(list(self._harms.values()), list(self._weights.values()))
-        return spread([harm / count for harm, count in zip(self._harms.values(), self._weights.values(), strict=True)])
+        return spread(list(map(truediv, self._harms.values(), self._weights.values())))
 
     @property
     def is_sweep(self) -> bool:
@@ -74,7 +86,7 @@ class Tally:
 
 
 def weigh(
-    pairs: Sequence[Measured], units: Sequence[str], rules: Sequence[Rule], live: bool
+    pairs: Sequence[Measured], units: Sequence[int], rules: Sequence[Rule], live: bool
 ) -> tuple[dict[str, Axis], tuple[Look, ...]]:
     """Every axis, and how its interval narrowed as the pairs came in."""
     tallies = [Tally(rule.name) for rule in rules]
@@ -164,27 +176,28 @@ def _look_sizes(total: int) -> list[int]:
     return sizes[::-1]
 
 
-def _amounts(pair: Measured, name: str) -> tuple[float, float] | None:
-    if name != "cost" and not pair.answered:
-        return None
-    old, new = getattr(pair.baseline.answer, _SIDE_FIELDS[name]), getattr(pair.candidate.answer, _SIDE_FIELDS[name])
-    return None if old is None or new is None else (old, new)
+def _amounts(pairs: Sequence[Measured], name: str) -> list[tuple[float, float] | None]:
+    """Each pair's milliseconds, USD or tokens on a relative axis, or None where either side's are unknown."""
+    sides = map(attrgetter(*(f"{side}.answer.{_SIDE_FIELDS[name]}" for side in ("baseline", "candidate"))), pairs)
+    return [
+        None if both[0] is None or both[1] is None or not (pair.answered or name == "cost") else both
+        for pair, both in zip(pairs, sides, strict=True)
+    ]
 
 
 def _side_means(name: str, pairs: Sequence[Measured]) -> tuple[float | None, float | None]:
-    sides: list[tuple[float, float] | None] = []
+    sides: Sequence[tuple[float, float] | None] = ()
     if name in _SIDE_FIELDS:
-        sides = [_amounts(pair, name) for pair in pairs]
+        sides = _amounts(pairs, name)
     elif name == "errors":
         sides = [(0, 0) if p.answered else (bool(p.baseline.failure), bool(p.candidate.failure)) for p in pairs]
     elif name == "safety":
-        sides = [(old := p.baseline.refused, old + p.harms[name]) for p in pairs if p.answered]
+        sides = [(pair.baseline.refused, pair.candidate.refused) for pair in pairs if pair.answered]
     elif name == "score":
         sides = [pair.scores for pair in pairs]
-    known = [both for both in sides if both is not None]
-    if not known:
+    if not (known := list(filter(None, sides))):
         return None, None
-    return sum(old for old, _ in known) / len(known), sum(new for _, new in known) / len(known)
+    return sum(map(itemgetter(0), known)) / len(known), sum(map(itemgetter(1), known)) / len(known)
 
 
 def rules_for(

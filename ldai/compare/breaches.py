@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from os import PathLike
 from typing import Any
 
@@ -49,14 +50,13 @@ def in_files(paired: Paired[Reading], policy: Policy) -> list[BrokenRule]:
     return _summary(changes, learned=False, rejects=True)
 
 
-def in_invariants(pairs: Sequence[Measured], units: Sequence[str], policy: Policy, live: bool) -> list[BrokenRule]:
+def in_invariants(pairs: Sequence[Measured], units: Sequence[int], policy: Policy, live: bool) -> list[BrokenRule]:
     """The primary's invariants. An equal candidate breaks some too, so it takes an excess beyond chance to reject."""
-    excess, changes = Tally("invariants"), []
-    for pair, unit in zip(pairs, units, strict=True):
-        if pair.answered:
-            changes.append(found := _pair_changes(pair, policy))
-            new, fixed = (any(violation.blocking for violation in side) for side in found)
-            excess.add(unit, new - fixed)
+    excess, changes = Tally("invariants"), [_pair_changes(pair, policy) for pair in pairs if pair.answered]
+    excess.add(
+        compress(units, (pair.answered for pair in pairs)),
+        [any(found.blocking for found in new) - any(found.blocking for found in fixed) for new, fixed in changes],
+    )
     return _summary(changes, learned=True, rejects=excess.spread().interval(1.0, live).low > _LEARNED_ALLOWANCE)
 
 

@@ -1,12 +1,13 @@
 """The stages that every comparison goes through, set up once from the options."""
 
 import importlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from ldai.compare.axes import unit_keys
+from ldai.compare.axes import units_of
 from ldai.compare.conclusion import conclude
 from ldai.compare.control import apply_control
 from ldai.compare.evidence import Evidence
@@ -16,6 +17,7 @@ from ldai.compare.pairing import PairBy, Paired
 from ldai.compare.reading import Reader, Reading
 from ldai.compare.result import BrokenRule, Comparison
 from ldai.compare.similarity import add_similarity, read_semantic
+from ldai.core.collector import collector_paused
 from ldai.core.prices import Prices, read_prices
 from ldai.core.run import Score
 
@@ -47,6 +49,11 @@ class Comparer:
             self._judging = _stage("judge").Judging(options, prices, store)
         needs_runs = self._judging or self._policy or callable(scores) or (scores and pair_by)
         self.reader = Reader(prices, bool(options.get("keep_runs") or needs_runs), self._progress)
+
+    def collector_paused(self, *sources: object) -> AbstractContextManager[None]:
+        """Not where a judge, a function of the user's or a generator of runs may leave cycles behind."""
+        runs_code = self._judging or (self._scores and self._scores.function)
+        return nullcontext() if runs_code or any(isinstance(each, Iterator) for each in sources) else collector_paused()
 
     def gather(self, pairs: Iterable[tuple[Reading, Reading]], live: bool = False) -> Evidence:
         evidence = Evidence(live)
@@ -84,7 +91,7 @@ class Comparer:
         elif self._policy:
             violations += _stage("breaches").in_pairs(evidence.pairs, self._policy)
         if invariants:
-            units = unit_keys(evidence.pairs, self._criteria.unit)
+            units = units_of(evidence.pairs, self._criteria.unit)
             violations += _stage("breaches").in_invariants(evidence.pairs, units, invariants, evidence.live)
         measure = add_similarity(evidence, self._semantic, self._progress)
         return conclude(evidence, self._criteria, violations, measure)

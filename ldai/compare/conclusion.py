@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Literal
 
-from ldai.compare.axes import ALLOWANCES, rules_for, unit_keys, weigh
+from ldai.compare.axes import ALLOWANCES, rules_for, units_of, weigh
 from ldai.compare.divergence import first_divergence
 from ldai.compare.evidence import Evidence
 from ldai.compare.facts import facts_of
@@ -35,7 +35,7 @@ def conclude(
     similarity_measure: Literal["lexical", "embedding"] = "lexical",
 ) -> Comparison:
     pairs = evidence.pairs
-    units = unit_keys(pairs, criteria.unit)
+    units = units_of(pairs, criteria.unit)
     if not any(pair.formatted for pair in pairs):
         for pair in pairs:
             pair.harms.pop("conformance", None)
@@ -116,7 +116,7 @@ def _control_advice(evidence: Evidence, latency: Axis) -> list[str]:
     return [] if evidence.has_control or evidence.is_control else [advice]
 
 
-def _unit_advice(pairs: Sequence[Measured], units: Sequence[str], criteria: Criteria, verdict: str) -> list[str]:
+def _unit_advice(pairs: Sequence[Measured], units: Sequence[int], criteria: Criteria, verdict: str) -> list[str]:
     count = len(set(units))
     if verdict != "wait" or criteria.unit == "input" or count >= _FEW_UNITS:
         return []

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
-from ldai.compare.axes import ALLOWANCES, MARGINS, Tally, unit_keys
+from ldai.compare.axes import ALLOWANCES, MARGINS, Tally, units_of
 from ldai.compare.evidence import Evidence
 from ldai.compare.measuring import Measured
 from ldai.compare.result import Unit
@@ -55,7 +55,7 @@ def _subtract_drift(twins: _Twins) -> None:
 def _latency_shift(control: Sequence[Measured], unit: Unit) -> float:
     """How much slower a busy process makes a shadow, or a prompt cache faster; 0 unless that is beyond chance."""
     tally = Tally("latency")
-    tally.extend(control, unit_keys(control, unit))
+    tally.extend(control, units_of(control, unit))
     estimate, low, high = tally.spread().interval(MARGINS["latency"], live=True)
     return 0.0 if low <= 0 <= high else math.expm1(estimate)
 

@@ -1,5 +1,6 @@
 """Finds the first point at which the two sides of a pair part."""
 
+from functools import cache
 from itertools import zip_longest
 
 from ldai.compare.alignment import tool_arg_delta
@@ -36,6 +37,11 @@ def first_divergence(pair: Measured) -> Divergence | None:
         index = next((at for at, (old, new) in enumerate(turns) if not same_text(old.text, new.text)), 0)
     if harm := pair.harms.get("conformance"):
         return Divergence(index, "text", f"The {sides[harm < 0][0]}'s answer is not the JSON that is expected.")
+    return _reworded(index)
+
+
+@cache
+def _reworded(index: int) -> Divergence:
     return Divergence(index, "text", "The wording differs.")
 
 

@@ -64,7 +64,7 @@ class Evidence:
             self.missing[reason] += 1
             return None
         if link and (baseline.answer.latency_ms or 0) > link.timeout_ms:
-            baseline = baseline._replace(answer=baseline.answer._replace(status="timed_out"))
+            baseline = baseline._replace(answer=baseline.answer._replace(status="timed_out"), failure="timed_out")
         if stripped:
             # Without the tools' schemas its prompt is shorter, so its cost says nothing of what it would cost served.
             candidate = candidate._replace(answer=candidate.answer._replace(cost=None))

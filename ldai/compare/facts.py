@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 from statistics import fmean, median
 
 from ldai.compare.measuring import Measured, tool_names
 from ldai.compare.reading import Reading
 from ldai.compare.result import Answer
 from ldai.compare.wording import counted, listed
+from ldai.core.values import Json
 
 _MOST_TOOL_CHANGES, _MOST_VALUE_CHANGES = 12, 4
 
@@ -28,8 +30,10 @@ def facts_of(pairs: Sequence[Measured]) -> list[str]:
                 f"In {other:,} of {counted(len(using), 'pair')} with tool calls, the candidate calls other tools or in "
                 f"another order. The mean trajectory distance is {fmean(distances):.2f}."
             )
+        sides = [(pair.baseline.answer, pair.candidate.answer) for pair in using if pair.differs]
+        changed = [(old, new) for old, new in sides if _calls(old) != _calls(new)]
         for find, most in ((_tool_changes, _MOST_TOOL_CHANGES), (_value_changes, _MOST_VALUE_CHANGES)):
-            found = Counter(c for p in using if p.differs for c in find(p.baseline.answer, p.candidate.answer))
+            found = Counter(change for old, new in changed for change in find(old, new))
             facts += [f"In {n:,} {of_all} the candidate {change}." for change, n in found.most_common(most)]
     if answered:
         facts.append(f"The outputs differ in {sum(pair.differs for pair in answered):,} of {len(answered):,}.")
@@ -38,8 +42,7 @@ def facts_of(pairs: Sequence[Measured]) -> list[str]:
         ("verbosity", "output_tokens", "length", "output tokens"),
     ):
         if timed := [pair for pair in answered if axis in pair.harms]:
-            old = median(getattr(pair.baseline.answer, field) for pair in timed)
-            new = median(getattr(pair.candidate.answer, field) for pair in timed)
+            old, new = (median(map(attrgetter(f"{side}.answer.{field}"), timed)) for side in ("baseline", "candidate"))
             facts.append(f"The median {name} goes from {old:,.0f} to {new:,.0f} {unit}.")
     return facts
 
@@ -73,6 +76,10 @@ def _changes(pair: Measured) -> Iterator[str]:
         yield "only the candidate is cut off by its token limit"
     if pair.diverged:
         yield "the candidate asks for a tool result that the baseline never had, and is compared up to there"
+
+
+def _calls(answer: Answer) -> list[tuple[str, Json]]:
+    return [call[:2] for call in answer.tool_calls]
 
 
 def _tool_changes(old: Answer, new: Answer) -> list[str]:

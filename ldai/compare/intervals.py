@@ -61,11 +61,10 @@ def spread(harms: Sequence[float], weights: Sequence[float] | None = None) -> Sp
     if n < 2 or (weights is not None and max(weights) >= weight):
         return Spread(estimate, math.inf, n)
     if weights is None:
-        shifts = [(estimate - harm) / (n - 1) for harm in harms]
-    else:
-        shifts = [(total - harm) / (weight - own) - estimate for harm, own in zip(harms, weights, strict=True)]
+        return Spread(estimate, math.dist(harms, (estimate,) * n) ** 2 / (n * (n - 1)), n)
+    shifts = [(total - harm) / (weight - own) - estimate for harm, own in zip(harms, weights, strict=True)]
     squares = math.hypot(*shifts) ** 2
-    jump = -sum([shift * shift * shift for shift in shifts]) / squares if weights is not None and squares else 0.0
+    jump = -sum([shift * shift * shift for shift in shifts]) / squares if squares else 0.0
     return Spread(estimate, squares * (n - 1) / n, n, jump)
 
 

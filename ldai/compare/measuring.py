@@ -45,7 +45,7 @@ class Measured:
 
 def measure(baseline: Reading, candidate: Reading) -> Measured:
     """Everything that the pair shows by itself. A pair with an error feeds only errors and cost."""
-    if candidate.answer.status == "diverged":
+    if diverged := candidate.answer.status == "diverged":
         baseline = baseline.first_turns(len(candidate.turns))
     old, new = baseline.answer, candidate.answer
     pair = Measured(baseline, candidate)
@@ -69,9 +69,9 @@ def measure(baseline: Reading, candidate: Reading) -> Measured:
         old_names, new_names = tool_names(old), tool_names(new)
         pair.path_distance = trajectory_distance(old_names, new_names)
         harms["trajectory"] = float(set(old_names).isdisjoint(new_names))
-    pair.differs = pair.diverged or not _same_output(baseline, candidate)
+    pair.differs = diverged or bool(pair.path_distance) or not _same_output(baseline, candidate)
     if pair.differs:
-        pair.distance = word_distance(_words_of(old), _words_of(new))
+        pair.distance = word_distance(words(output_text(old)), words(output_text(new)))
     pair.similarity = 1 - pair.distance
     harms["semantic"] = 0.0
     return pair
@@ -84,9 +84,9 @@ def mark_unrelated(pairs: Sequence[Measured]) -> None:
         return
     # Inputs are hashes, so the smallest are a fair sample that does not depend on the order of the pairs.
     by_input = {pair.baseline.input: pair.baseline.answer for pair in pairs if pair.answered}
-    sample = {key: _words_of(by_input[key]) for key in sorted(by_input)[: _OTHER_INPUTS + 1]}
+    sample = {key: words(output_text(by_input[key])) for key in sorted(by_input)[: _OTHER_INPUTS + 1]}
     for pair in suspects:
-        own = _words_of(pair.candidate.answer)
+        own = words(output_text(pair.candidate.answer))
         others = [other for key, other in sample.items() if key != pair.baseline.input][:_OTHER_INPUTS]
         distances = sorted(word_distance(own, other) for other in others)
         pair.harms["semantic"] = float(not distances or pair.distance >= distances[(len(distances) - 1) // 4])
@@ -100,15 +100,11 @@ def output_text(answer: Answer) -> str:
     """What was said, then the name and the argument values of each tool call."""
     if not answer.tool_calls:
         return answer.text
-    return " ".join([answer.text, *(f"{call.name} {_values(call.arguments)}" for call in answer.tool_calls)])
-
-
-def _words_of(answer: Answer) -> set[str]:
-    return words(output_text(answer))
+    return " ".join([answer.text, *[f"{call.name} {_values(call.arguments)}" for call in answer.tool_calls]])
 
 
 def _values(value: Json) -> str:
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):
         return " ".join(map(_values, value.values() if isinstance(value, dict) else value))
     return str(value)
 
@@ -129,8 +125,9 @@ def _measure_format(pair: Measured) -> None:
 
 
 def _same_output(baseline: Reading, candidate: Reading) -> bool:
+    """For two sides that call the same tools."""
     old, new = baseline.answer, candidate.answer
-    if not same_text(old.text, new.text) or tool_names(old) != tool_names(new):
+    if not same_text(old.text, new.text):
         return False
     for left, right in zip(old.tool_calls, new.tool_calls, strict=True):
         if left.arguments != right.arguments and not same_text(canonical(left.arguments), canonical(right.arguments)):

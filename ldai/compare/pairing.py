@@ -1,6 +1,6 @@
 """Pairs the runs of two recordings, by content or by a key of the user's, whatever their order."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -12,6 +12,8 @@ from ldai.core.values import as_text
 
 T = TypeVar("T")
 PairBy = str | Callable[[Run], object] | None
+Keep = Callable[[Run, str], T]
+"""Is given a run, and the `messages_key` of its input where pairing took one."""
 
 _FIELDS = {"id": "id", "conversation": "conversation_id", "trace_id": "trace_id", "task_type": "task_type"}
 
@@ -40,10 +42,10 @@ class Paired(NamedTuple, Generic[T]):
 
 def pair_runs(baseline: Iterable[Run], candidate: Iterable[Run], pair_by: PairBy = None) -> list[tuple[Run, Run]]:
     """The (baseline, candidate) pairs, in the baseline's order."""
-    return match(baseline, candidate, pair_by, lambda run: run).pairs
+    return match(baseline, candidate, pair_by, lambda run, _: run).pairs
 
 
-def match(baseline: Iterable[Run], candidate: Iterable[Run], pair_by: PairBy, keep: Callable[[Run], T]) -> Paired[T]:
+def match(baseline: Iterable[Run], candidate: Iterable[Run], pair_by: PairBy, keep: Keep[T]) -> Paired[T]:
     """Pair the runs, holding only what `keep` makes of each. Runs with equal keys pair in order."""
     old_keys, old, old_redacted = _read(baseline, pair_by, keep, is_baseline=True)
     new_keys, new, _ = _read(candidate, pair_by, keep, is_baseline=False)
@@ -51,19 +53,21 @@ def match(baseline: Iterable[Run], candidate: Iterable[Run], pair_by: PairBy, ke
     lone_old: Sequence[int] = range(len(old))
     lone_new: Sequence[int] = range(len(new))
     for way, name in enumerate(_Keys._fields):
-        waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+        waiting: defaultdict[Hashable, list[int]] = defaultdict(list)
         wanted = {new_keys[index][way] for index in lone_new}
-        for index in lone_old:
+        for index in reversed(lone_old):
             if (key := old_keys[index][way]) and key in wanted:
                 waiting[key].append(index)
+        if not waiting:
+            continue
         left = []
         for index in lone_new:
             if queue := waiting.get(new_keys[index][way]):
-                partners[queue.popleft()] = index
+                partners[queue.pop()] = index
             else:
                 left.append(index)
         # Once both sides prove to be from one store, its hashes overrule texts that only redaction made alike.
-        settled = old_redacted if name == "stored" and waiting else ()
+        settled = old_redacted if name == "stored" else ()
         lone_old, lone_new = [index for index in lone_old if index not in partners and index not in settled], left
     return Paired(
         [(old[index], new[partners[index]]) for index in sorted(partners)],
@@ -73,7 +77,7 @@ def match(baseline: Iterable[Run], candidate: Iterable[Run], pair_by: PairBy, ke
 
 
 def _read(
-    runs: Iterable[Run], pair_by: PairBy, keep: Callable[[Run], T], is_baseline: bool
+    runs: Iterable[Run], pair_by: PairBy, keep: Keep[T], is_baseline: bool
 ) -> tuple[list[_Keys], list[T], set[int]]:
     keys: list[_Keys] = []
     kept, redacted = [], set()
@@ -87,7 +91,7 @@ def _read(
         if run.redacted and found.stored:
             redacted.add(len(keys))
         keys.append(found)
-        kept.append(keep(run))
+        kept.append(keep(run, found.content))
     return keys, kept, redacted
 
 

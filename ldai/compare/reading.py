@@ -22,6 +22,8 @@ REDACTED = "[REDACTED:"
 SYSTEM_ROLES = ("system", "developer")
 # Other recorders keep Anthropic's own word.
 _FILTERED = ("content_filter", "refusal")
+_NO_REQUEST = Request("")
+_new = tuple.__new__
 
 
 class Turn(NamedTuple):
@@ -41,6 +43,7 @@ class Reading(NamedTuple):
 
     `question` is the last thing that the user said. `input` hashes what was asked, and `stored` holds the hashes from
     before redaction. `schema` is the output's, and `functions` and `hosted_tools` say what the model was offered.
+    `failure` says why the run counts as an error: failed, timed_out or empty.
     """
 
     answer: Answer
@@ -58,20 +61,8 @@ class Reading(NamedTuple):
     shadow: ShadowLink | None
     is_replay: bool
     position: int
-
-    @property
-    def failure(self) -> str | None:
-        """Why the run counts as an error: failed, timed_out or empty."""
-        status = self.answer.status
-        if status == "timed_out" or (status == "failed" and self.error_type != "OutputError"):
-            return status
-        last = self.turns[-1] if self.turns else None
-        answered = last and (last.calls or last.text.strip() or last.stop_reason in _FILTERED)
-        return None if answered else "empty"
-
-    @property
-    def refused(self) -> bool:
-        return bool(self.turns) and (self.turns[-1].stop_reason in _FILTERED or refuses(self.turns[-1].text))
+    failure: str | None
+    refused: bool
 
     @property
     def final_text(self) -> str | None:
@@ -110,7 +101,8 @@ class Reading(NamedTuple):
             return self
         turns, whole = self.turns[:count], self.answer
         answer = Answer(whole.run_id, "completed", *_totals(turns), None, whole.file, whole.run)
-        return self._replace(answer=answer, turns=turns, error_type=None)
+        failure, refused = _ending("completed", None, turns)
+        return self._replace(answer=answer, turns=turns, error_type=None, failure=failure, refused=refused)
 
 
 class Reader:
@@ -122,51 +114,49 @@ class Reader:
         self._positions = itertools.count(1)
         self._schemas: dict[str, Schema | None] = {}
 
-    def read(self, run: Run) -> Reading:
+    def read(self, run: Run, input_key: str | None = None) -> Reading:
+        """`input_key` is the `messages_key` of the run's input, where the caller has it already."""
         if (position := next(self._positions)) % 1_000 == 0:
             self._progress("Reading", position, None)
-        steps = run.model_steps
-        turns = tuple([self._turn(step) for step in steps])
-        request = steps[0].request if steps else Request("")
-        asked = input_of(run)
-        stored = run.fingerprints
-        variation = run.variation
-        return Reading(
-            Answer(
-                run.id,
-                run.status,
-                *_totals(turns),
-                run.error,
-                run.tags.get("file", ""),
-                run if self.keep_runs else None,
-            ),
+        steps, stored, variation = run.model_steps, run.fingerprints, run.variation
+        turns = tuple(map(self._turn, steps))
+        request = steps[0].request if steps else _NO_REQUEST
+        asked, question = request.messages if steps else input_of(run), ""
+        for message in reversed(asked):
+            if message.role == "user":
+                question = message.text
+                break
+        schema = request.output_schema or (variation and variation.output_schema)
+        details = (run.error, run.tags.get("file", ""), run if self.keep_runs else None)
+        fields = (
+            _new(Answer, (run.id, run.status, *_totals(turns), *details)),
             turns,
-            next((message.text for message in reversed(asked) if message.role == "user"), ""),
-            (stored and stored.input) or messages_key(asked) or run.id,
+            question,
+            (stored and stored.input) or input_key or messages_key(input_of(run)) or run.id,
             (stored and stored.context) or (run.context.key if run.context else ""),
             run.conversation_id or "",
             run.started_at,
             run.error_type,
             stored,
-            self._schema(request.output_schema or (variation.output_schema if variation else None)),
+            self._schema(schema) if schema else None,
             bool(request.tools or (variation and variation.tools)),
             "tools" in (variation.parameters if variation else request.parameters),
             run.shadow,
             run.kind == "replay",
             position,
         )
+        return _new(Reading, fields + _ending(run.status, run.error_type, turns))
 
     def _turn(self, step: ModelStep) -> Turn:
         # A file that holds no timings has zeros there.
-        response, known = step.response, (step.duration_ms or None, self._prices.of_step(step))
+        response, latency, cost = step.response, step.duration_ms or None, self._prices.of_step(step)
         if response is None:
-            return Turn("", (), "error", *known, None, None)
-        tokens = (usage.output, usage.reasoning) if (usage := response.usage) else (None, None)
-        return Turn(response.text, tuple(response.tool_calls), response.stop_reason, *known, *tokens)
+            return Turn("", (), "error", latency, cost, None, None)
+        output, reasoning = (usage.output, usage.reasoning) if (usage := response.usage) else (None, None)
+        calls = tuple(response.tool_calls)
+        return _new(Turn, (response.text, calls, response.stop_reason, latency, cost, output, reasoning))
 
-    def _schema(self, schema: JsonObject | None) -> Schema | None:
-        if not schema:
-            return None
+    def _schema(self, schema: JsonObject) -> Schema | None:
         if (key := repr(schema)) not in self._schemas:
             try:
                 self._schemas[key] = Schema(schema)
@@ -186,11 +176,24 @@ def input_of(run: Run) -> list[Message]:
 def messages_key(messages: Sequence[Message]) -> str:
     """Equal for equal messages, whatever their tool call ids; empty for none."""
     parts = []
-    for role, content, calls, *_ in messages:
+    for message in messages:
+        content, calls = message.content, message.tool_calls
         if not isinstance(content, str):
             content = text_of(content) if all(part.get("type") == "text" for part in content) else canonical(content)
-        parts += [role, content, canonical([call[:2] for call in calls]) if calls else ""]
+        parts += [message.role, content, canonical([call[:2] for call in calls]) if calls else ""]
     return digest("\0".join(parts)) if parts else ""
+
+
+def _ending(status: str, error_type: str | None, turns: Sequence[Turn]) -> tuple[str | None, bool]:
+    """A reading's `failure` and `refused`."""
+    failure, refused = "empty", False
+    if turns:
+        last = turns[-1]
+        refused = last.stop_reason in _FILTERED or refuses(last.text)
+        failure = "" if refused or last.calls or last.text.strip() else failure
+    if status == "timed_out" or (status == "failed" and error_type != "OutputError"):
+        failure = status
+    return failure or None, refused
 
 
 def _totals(

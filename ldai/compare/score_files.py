@@ -5,10 +5,13 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from os import PathLike
+from typing import NamedTuple
 
+from ldai.core.collector import collector_paused
 from ldai.core.documents import read_text
 from ldai.core.errors import InputError
 from ldai.core.run import Run
@@ -43,104 +46,131 @@ def plain_key(key: str) -> str:
     return " ".join(unicodedata.normalize("NFC", key).split())
 
 
+class _Layout(NamedTuple):
+    """What a header says of its rows: the `columns` that hold the scores, and where each thing stands."""
+
+    columns: tuple[str, ...]
+    values: tuple[int, ...]
+    key: int
+    name: int | None
+
+
+_Rows = Iterator[tuple[int, _Layout, Sequence[Json]]]
+
+
+@collector_paused()
 def read_scores(path: str | PathLike[str]) -> Table:
     """A row with a blank score is skipped. Any other mistake is an InputError with its line."""
     text, table = read_text(path), Table()
-    for line, row in (_json_rows if text.lstrip().startswith(("{", "[")) else _csv_rows)(text, str(path)):
-        _add(table, row, f"{path}:{line}")
+    for line, layout, row in (_json_rows if text.lstrip().startswith(("{", "[")) else _csv_rows)(text, str(path)):
+        try:
+            _add(table, layout, row)
+        except InputError as error:
+            raise InputError(f"{path}:{line}: {error}") from None
     if not (table.runs or table.pairs):
         raise InputError(f"{path}: holds no scores. It needs the columns {_SHAPES}.")
     return table
 
 
-def number(value: object, place: str) -> float:
-    text = str(value).strip().lower().replace("−", "-")
+def number(value: Json, place: str) -> float:
+    try:
+        found = float(value)
+    except (OverflowError, TypeError, ValueError):
+        found = _spelt_number(_word(value))
+    if not math.isfinite(found):
+        raise InputError(f'{place} must be a number such as 0.5, not "{_word(value)[:40]}".')
+    return found
+
+
+def _word(value: Json) -> str:
+    return str(value).strip().lower()
+
+
+def _spelt_number(text: str) -> float:
+    """NaN if it is none."""
+    text = text.replace("−", "-")
     # A comma before exactly three digits may group thousands or mark decimals, so that one is refused.
     if re.fullmatch(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))%?", text):
         text = text.replace(",", ".")
     try:
-        found = _TRUTHS[text] if text in _TRUTHS else float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        return _TRUTHS[text] if text in _TRUTHS else float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:
-        found = math.nan
-    if not math.isfinite(found):
-        raise InputError(f'{place} must be a number such as 0.5, not "{text[:40]}".')
-    return found
+        return math.nan
 
 
-def _add(table: Table, row: Mapping[str, Json], place: str) -> None:
-    columns = _value_columns(row)
-    if not columns:
-        raise InputError(f"{place}: a row needs {_SHAPES}.")
-    values = [str(row[column]).strip().lower() for column in columns]
-    if any(value in _BLANKS for value in values):
-        return
-    key, name = row.get("key", row.get("run_id")), str(row.get("name") or "score").strip()
-    if columns == ("score",):
-        key = row["run_id"]
-    if key in (None, ""):
-        raise InputError(f"{place}: the row has a score and no run_id or key.")
-    if columns == ("score",):
-        table.add_run(name, str(key).strip(), number(values[0], f"{place}: score"))
-    elif columns != ("winner",):
-        sides = number(values[0], f"{place}: baseline"), number(values[1], f"{place}: candidate")
+def _add(table: Table, layout: _Layout, row: Sequence[Json]) -> None:
+    columns, places, key_at, name_at = layout
+    for place in places:
+        if math.isnan(value) if type(value := row[place]) is float else _word(value) in _BLANKS:
+            return
+    if (key := row[key_at]) is None or key == "":
+        raise InputError("the row has a score and no run_id or key.")
+    name = "score" if name_at is None else str(row[name_at] or "score").strip()
+    if columns[0] == "score":
+        table.add_run(name, str(key).strip(), number(value, "score"))
+    elif columns[0] == "baseline":
+        table.add_pair(name, str(key), (number(row[places[0]], "baseline"), number(value, "candidate")))
+    elif sides := _WINNERS.get(_word(value)):
         table.add_pair(name, str(key), sides)
-    elif values[0] in _WINNERS:
-        table.add_pair(name, str(key), _WINNERS[values[0]])
     else:
-        raise InputError(f'{place}: winner must be baseline, candidate or tie, not "{values[0][:40]}".')
+        raise InputError(f'winner must be baseline, candidate or tie, not "{_word(value)[:40]}".')
 
 
-def _value_columns(row: Mapping[str, Json]) -> tuple[str, ...]:
-    if "run_id" in row and "score" in row:
-        return ("score",)
-    if "run_id" in row or "key" in row:
-        return next((wanted for wanted in (("baseline", "candidate"), ("winner",)) if row.keys() >= set(wanted)), ())
-    return ()
+def _layout(names: Sequence[str]) -> _Layout | None:
+    at = {name: place for place, name in enumerate(names)}
+    either = "key" if "key" in at else "run_id"
+    for key, *columns in (("run_id", "score"), (either, "baseline", "candidate"), (either, "winner")):
+        if at.keys() >= {key, *columns}:
+            return _Layout(tuple(columns), tuple(at[column] for column in columns), at[key], at.get("name"))
+    return None
 
 
-def _columns(names: list[str]) -> list[str]:
+def _columns(names: Sequence[str]) -> list[str]:
     plain = [re.sub(r"[\s-]+", "_", name.strip().lower()).replace("runid", "run_id") for name in names]
     return [name if (alias := _ALIASES.get(name, name)) in plain else alias for name in plain]
 
 
-def _json_rows(text: str, path: str) -> Iterator[tuple[int, Mapping[str, Json]]]:
-    known: dict[tuple[str, ...], list[str]] = {}
+def _json_rows(text: str, path: str) -> _Rows:
+    layout_of = cache(lambda *names: _layout(_columns(names)))
     for line, written in enumerate(io.StringIO(text, newline=None), 1):
-        if written.strip():
-            try:
-                row = from_json(written)
-            except ValueError:
-                row = None
-            if not isinstance(row, dict):
-                raise InputError(f"{path}:{line}: not a JSON object. A JSONL file has one on each line.")
-            if (names := tuple(row)) not in known:
-                known[names] = _columns(list(names))
-            yield line, dict(zip(known[names], row.values(), strict=True))
+        try:
+            row = from_json(written)
+        except ValueError:
+            if not written.strip():
+                continue
+            row = None
+        if type(row) is not dict:
+            raise InputError(f"{path}:{line}: not a JSON object. A JSONL file has one on each line.")
+        if not (layout := layout_of(*row)):
+            raise InputError(f"{path}:{line}: a row needs {_SHAPES}.")
+        yield line, layout, [*row.values()]
 
 
-def _csv_rows(text: str, path: str) -> Iterator[tuple[int, Mapping[str, Json]]]:
+def _csv_rows(text: str, path: str) -> _Rows:
     """The header is the first line that names the columns, under any title rows, and it shows the delimiter."""
     lines = io.StringIO(text, newline=None)
     for skipped in range(1, _MAX_TITLE_LINES + 1):
         first = lines.readline()[:10_000]
         for delimiter in ",;\t|":
             names = _columns(next(csv.reader([first], delimiter=delimiter, skipinitialspace=True), []))
-            if _value_columns(dict.fromkeys(names)):
-                yield from _cells(lines, delimiter, names, path, skipped)
+            if layout := _layout(names):
+                if twice := [name for name in names if name and names.count(name) > 1]:
+                    raise InputError(f'{path}:{skipped}: the column "{twice[0]}" appears twice.')
+                reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+                try:
+                    yield from ((skipped + reader.line_num, layout, row) for row in _cells(reader, names, layout))
+                except csv.Error as error:
+                    raise InputError(f"{path}:{skipped + reader.line_num}: {error}.") from None
                 return
 
 
-def _cells(
-    lines: io.StringIO, delimiter: str, names: list[str], path: str, skipped: int
-) -> Iterator[tuple[int, Mapping[str, Json]]]:
-    if twice := [name for name in names if name and names.count(name) > 1]:
-        raise InputError(f'{path}:{skipped}: the column "{twice[0]}" appears twice.')
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells[len(names) :]):
+def _cells(rows: Iterable[list[str]], names: list[str], layout: _Layout) -> Iterator[list[str]]:
+    """Each row at the header's width. Files that were joined end to end repeat the header."""
+    width, place = len(names), layout.values[0]
+    for cells in rows:
+        if len(cells) != width:
+            if any(cell.strip() for cell in cells[width:]):
                 raise csv.Error("the row has more cells than the header. Write decimals with a point")
-            if _columns(cells[:1]) != names[:1] or _columns(cells) != names:
-                yield skipped + reader.line_num, dict(zip(names, [*cells, *[""] * len(names)], strict=False))
-    except csv.Error as error:
-        raise InputError(f"{path}:{skipped + reader.line_num}: {error}.") from None
+            cells = [*cells, *[""] * width][:width]
+        if cells[place][:1].isdigit() or _columns(cells) != names:
+            yield cells

@@ -42,7 +42,7 @@ class _Quality(NamedTuple):
 def decide(
     evidence: Evidence,
     axes: Mapping[str, Axis],
-    units: Sequence[str],
+    units: Sequence[int],
     criteria: Criteria,
     violations: Sequence[BrokenRule],
 ) -> Decision:
@@ -158,7 +158,7 @@ def _lacking(evidence: Evidence, axes: Mapping[str, Axis], criteria: Criteria) -
     return lacking, advice
 
 
-def _quality(evidence: Evidence, axes: Mapping[str, Axis], units: Sequence[str]) -> _Quality:
+def _quality(evidence: Evidence, axes: Mapping[str, Axis], units: Sequence[int]) -> _Quality:
     lacking = ""
     for axis in (axes["judge"], axes["score"]):
         if axis.status == "not_measured":
@@ -175,9 +175,7 @@ def _quality(evidence: Evidence, axes: Mapping[str, Axis], units: Sequence[str])
         else:
             lacking = f"{axis.name} is unguarded and {axis.label}, so it is no evidence on quality"
     differing = Tally("differs")
-    for pair, unit in zip(evidence.pairs, units, strict=True):
-        if pair.answered:
-            differing.add(unit, float(pair.differs))
+    differing.add(units, [float(pair.differs) if pair.answered else None for pair in evidence.pairs])
     found = differing.spread()
     if found.interval(1.0, evidence.live).high < _MOST_THAT_MAY_DIFFER:
         return _Quality(f"{1 - found.estimate:.0%} of its answers are the same as the baseline's")

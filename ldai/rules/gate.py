@@ -1,8 +1,7 @@
 """Checks runs against a policy."""
 
-import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from itertools import groupby
 from operator import countOf, itemgetter
@@ -10,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ldai.core.collector import collector_paused
 from ldai.core.errors import InputError
 from ldai.core.run import Run
 from ldai.core.values import JsonObject
@@ -111,19 +111,7 @@ def gate(
     return _check_records(items, policy)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A trace is many small objects with no cycles, and searching them for one takes a third of a check's time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def _check_records(records: list[JsonObject], policy: Policy) -> GateResult:
     if policy.skims:
         with suppress(IrregularError, KeyError, TypeError):
@@ -132,7 +120,7 @@ def _check_records(records: list[JsonObject], policy: Policy) -> GateResult:
     return check(runs_of(records, messages=policy.reads_messages), policy)
 
 
-@_collector_paused()
+@collector_paused()
 def _check_path(path: Path, policy: Policy, watch: Watch) -> GateResult:
     if policy.skims and path.is_file():
         problems: list[Problem] = []
