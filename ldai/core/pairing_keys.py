@@ -7,12 +7,14 @@ from operator import attrgetter, is_
 
 from ldai.core.ids import digest, fingerprint
 from ldai.core.messages import Message, Request, Response, ToolCall
-from ldai.core.run import Fingerprints, ModelStep, Run
+from ldai.core.run import Fingerprints, Run, ToolStep
 from ldai.core.schema import parse_answer
 from ldai.core.values import Json, canonical, from_json, to_json
 from ldai.core.variation import Variation
 
 _SYSTEM_ROLES = ("system", "developer")
+_ASCII_SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f"
+_SPACES = _ASCII_SPACES + "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _SETTINGS = attrgetter("model", "parameters", "tools", "output_schema")
 
 
@@ -24,21 +26,26 @@ def identity(name: str, key: bytes) -> str:
 def fingerprints(run: Run, key: bytes = b"") -> Fingerprints:
     """The fingerprints of a run whose text is not redacted yet."""
     context = identity(run.context.key, key) if run.context else ""
-    steps = [step for step in run.steps if type(step) is ModelStep]
+    first: Request | None = None
+    response: Response | None = None
+    calls: list[ToolCall] = []
+    ran: list[ToolCall] = []
+    for step in run.steps:
+        if isinstance(step, ToolStep):
+            ran.append(step.call)
+        else:
+            first, response = first or step.request, step.response
+            calls += response.tool_calls if response else ()
     # An application may run a tool that no model asked for.
-    calls = [call for step in steps if step.response for call in step.response.tool_calls]
-    if not calls and len(steps) < len(run.steps):
-        calls = [step.call for step in run.tool_steps]
-    tools = digest(_calls(calls), key) if calls else ""
-    if not steps:
-        return Fingerprints(context=context, tools=tools)
-    request, response = steps[0].request, steps[-1].response
+    tools = digest(_calls(calls or ran), key) if calls or ran else ""
     given = prompt = ""
-    if request.messages:
-        turns = [(message.role, _turn(message)) for message in request.messages]
-        given = digest("".join([turn for role, turn in turns if role not in _SYSTEM_ROLES]), key)
-        system = [turn for role, turn in turns if role in _SYSTEM_ROLES]
-        prompt = digest("".join([_settings(request, run.variation), given, *system]), key)
+    if first and first.messages:
+        system: list[str] = []
+        others: list[str] = []
+        for message in first.messages:
+            (system if message.role in _SYSTEM_ROLES else others).append(_turn(message))
+        given = digest("".join(others), key)
+        prompt = digest(_settings(first, run.variation) + given + "".join(system), key)
     return Fingerprints(given, prompt, digest(_answer(response), key) if response else "", context, tools)
 
 
@@ -84,11 +91,13 @@ def _answer(response: Response) -> str:
 
 
 def _spaced(text: str) -> str:
-    """The words with one space between them. Splitting, which makes a string of each, is left for rare spaces."""
-    text = text.replace("\n", " ")
+    """The words with one space between them. Splitting would make a string of each, and is many times slower."""
+    for space in _ASCII_SPACES if text.isascii() else _SPACES:
+        if space in text:
+            text = text.replace(space, " ")
     while "  " in text:
         text = text.replace("  ", " ")
-    return text.strip() if text.isprintable() else " ".join(text.split())
+    return text.strip()
 
 
 def _folded(value: Json) -> Json:

@@ -5,21 +5,24 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
+from operator import is_
 from os import PathLike
 from typing import Any
 
 from ldai.core.documents import read_document
 from ldai.core.errors import InputError
 from ldai.core.run import Run
-from ldai.core.run_redaction import RunRedaction, private_values, redact_variation, without_prompts
-from ldai.core.secret_patterns import SecretPattern, field_secret
+from ldai.core.run_redaction import RunRedaction, Settings, private_values, redact_variation, without_prompts
+from ldai.core.secret_patterns import SecretPattern, field_secret, may_name_secret
 from ldai.core.secret_search import MARKER, Search, marker
 from ldai.core.values import FrozenDict, FrozenList, Json
 
 Patterns = Mapping[str, str | re.Pattern[str]] | Iterable[Any]
 
 _FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s"}
-_SHORT = 64
+_SCALARS = frozenset({int, float, bool, type(None)})
+_REMEMBERED_BYTES = 2**20
+_BYTES_OF_AN_ENTRY = 100
 
 
 class Redactor:
@@ -33,8 +36,11 @@ class Redactor:
         self._allowed = frozenset([allowlist_keys] if isinstance(allowlist_keys, str) else allowlist_keys or ())
         if own := _read_patterns(patterns or ()):
             self._search = Search(own)
-        # Field names, short values and variations come again in run after run.
-        self._short = lru_cache(maxsize=4096)(lambda text: self._search.clean(text))
+        # Field names, prompts, tools and a conversation's earlier turns come again in run after run.
+        self._harmless: set[str] = set()
+        self._room = _REMEMBERED_BYTES
+        self._ordinary_names: set[str] = set()
+        self._harmless_settings: list[Settings] = []
         self._variation = lru_cache(maxsize=256)(lambda variation: redact_variation(variation, self))
 
     @cached_property
@@ -43,19 +49,26 @@ class Redactor:
 
     def text(self, text: str, private: Sequence[str] = ()) -> str:
         """The text without secrets, and without any of the `private` values."""
-        if len(text) > _SHORT or private:
+        if private:
             return self._search.clean(text, private)
-        return text if (cleaned := self._short(text)) == text else cleaned
+        if text in self._harmless:
+            return text
+        if (cleaned := self._search.clean(text)) is text:
+            self._harmless.add(text)
+            self._room -= len(text) + _BYTES_OF_AN_ENTRY
+            if self._room < 0:
+                self._harmless, self._ordinary_names, self._room = set(), set(), _REMEMBERED_BYTES
+        return cleaned
 
     def value(self, value: Json, private: Sequence[str] = ()) -> Json:
         """A JSON value with every string redacted: the very same object if nothing in it changes."""
-        if isinstance(value, str):
-            return self.text(value, private)
         if isinstance(value, dict):
             return self._fields(value, private)
-        if isinstance(value, list | tuple):
+        if isinstance(value, str):
+            return self.text(value, private)
+        if isinstance(value, (list, tuple)):
             items = [self.value(item, private) for item in value]
-            if all(new is old for new, old in zip(items, value, strict=True)):
+            if all(map(is_, items, value)):
                 return value
             return FrozenList(items) if type(value) is FrozenList else items
         return marker("private") if private and type(value) in (int, float) and str(value) in private else value
@@ -65,23 +78,43 @@ class Redactor:
         private = private_values(run)
         if not run.captured:
             run = without_prompts(run)
-        variation, prompts = self._variation(run.variation) if run.variation else (None, {})
-        return RunRedaction(self, private, {} if private else prompts).run(run, variation)
+        variation = self._variation(run.variation) if run.variation else None
+        return RunRedaction(self, private, [] if private else self._harmless_settings).run(run, variation)
 
     def _fields(self, fields: dict[Any, Json], private: Sequence[str]) -> Json:
-        cleaned: dict[Any, Json] = {}
-        changed = False
+        changes: dict[Any, tuple[Any, Json]] = {}
+        ordinary, harmless = () if private else self._ordinary_names, self._harmless
         for key, old in fields.items():
-            name, new = key, old
-            if key not in self._allowed and not _is_media(fields, key):
-                new = self.value(old, private)
-                if isinstance(key, str):
-                    name = self.text(key, private)
-                    if isinstance(new, str) and (kind := field_secret(key, new)) and not MARKER.fullmatch(new):
-                        new = marker(kind)
-            changed = changed or new is not old or name is not key
+            if key not in ordinary:
+                name, new = self._field(fields, key, private)
+            elif type(old) in _SCALARS or (type(old) is str and old in harmless):
+                continue
+            else:
+                name, new = key, self.value(old)
+            if new is not old or name is not key:
+                changes[key] = (name, new)
+        if not changes:
+            return fields
+        cleaned: dict[Any, Json] = {}
+        for field in fields.items():
+            name, new = changes.get(field[0], field)
             cleaned[f"{name}{len(cleaned)}" if name in cleaned else name] = new
-        return fields if not changed else FrozenDict(cleaned) if type(fields) is FrozenDict else cleaned
+        return FrozenDict(cleaned) if type(fields) is FrozenDict else cleaned
+
+    def _field(self, fields: dict[Any, Json], key: Any, private: Sequence[str]) -> tuple[Any, Json]:
+        """A field whose name may matter. A name that turns out not to is remembered as ordinary."""
+        if key in self._allowed or _is_media(fields, key):
+            return key, fields[key]
+        new = self.value(fields[key], private)
+        if not isinstance(key, str):
+            return key, new
+        name = self.text(key, private)
+        if may_name_secret(key):
+            if isinstance(new, str) and (kind := field_secret(key, new)) and not MARKER.fullmatch(new):
+                new = marker(kind)
+        elif key in self._harmless and key not in ("url", "data"):
+            self._ordinary_names.add(key)
+        return name, new
 
 
 def _is_media(fields: Mapping[Any, Json], key: object) -> bool:

@@ -5,10 +5,10 @@ The context, the private values and the list of sampled shadows are not written.
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from itertools import chain
 
 from ldai.core.errors import InputError
-from ldai.core.messages import Message, Request, Response, Tool, ToolCall, Usage, message_data, read_message
+from ldai.core.messages import Content, Message, Request, Response, Tool, ToolCall, Usage, message_data, read_message
 from ldai.core.run import Fingerprints, ModelStep, Run, Step, ToolStep
 from ldai.core.run_redaction import rebuild_variation
 from ldai.core.shadow import ShadowLink
@@ -31,10 +31,10 @@ def dump_run(run: Run) -> str:
     return to_json(run_data(run))
 
 
-def load_run(text: str | bytes) -> Run:
-    """The run that `dump_run` wrote. Raises InputError."""
+def load_run(written: str | bytes | JsonObject) -> Run:
+    """The run that `dump_run` wrote, as text or parsed. Raises InputError."""
     try:
-        return read_run(from_json(text))
+        return read_run(from_json(written) if isinstance(written, (str, bytes)) else written)
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -64,7 +64,7 @@ def base_data(base: Request) -> dict[str, Json]:
 
 
 def read_base(data: JsonObject) -> Request:
-    return _changed(NO_BASE, data, tuple(map(read_message, data["messages"])))
+    return _changed(NO_BASE, to_json(data))._replace(messages=tuple(map(read_message, data["messages"])))
 
 
 class _Messages:
@@ -108,7 +108,9 @@ def run_data(run: Run, base: Request = NO_BASE) -> dict[str, Json]:
     previous = base
     for step in run.steps:
         if isinstance(step, ToolStep):
-            steps.append({"tool": step.call, "result": step.result, "at": step[2:4], "is_error": step.is_error})
+            call, result, started_at, duration_ms, is_error = step
+            at = (started_at, duration_ms)
+            steps.append({"tool": _call_data(call), "result": result, "at": at, "is_error": is_error})
             continue
         request, response, started_at, duration_ms, error, first_token_ms, cost = step
         entry: dict[str, Json] = {"at": (started_at, duration_ms), "cost": cost}
@@ -117,7 +119,9 @@ def run_data(run: Run, base: Request = NO_BASE) -> dict[str, Json]:
             entry["request"], previous = _changes(request, previous), request
         if response is not None:
             # The encoder is several times slower on a named tuple than on a plain one.
-            entry["response"] = (response.text, response.usage and tuple(response.usage), *response[2:6])
+            text, usage, calls, stop_reason, model, thinking, _ = response
+            called = list(map(_call_data, calls)) if calls else ()
+            entry["response"] = (text, usage and tuple(usage), called, stop_reason, model, thinking)
         if error is not None:
             entry["error"] = error
         if first_token_ms is not None:
@@ -125,8 +129,12 @@ def run_data(run: Run, base: Request = NO_BASE) -> dict[str, Json]:
         steps.append(entry)
     data = {"version": VERSION, "run": run[:6], "steps": steps, "messages": messages.data}
     if given := run.input:
-        content = messages.number(_new(Message, ("user", given.content, (), "", "", False, None)))
-        data["input"] = (content, given.variables or {}, messages.ranges(given.history))
+        content, variables, history = given
+        data["input"] = (
+            messages.number(_plain("user", content)),
+            variables or {},
+            history and messages.ranges(history),
+        )
     for name, index in _OPTIONAL_AT:
         if run[index]:
             data[name] = run[index]
@@ -147,57 +155,78 @@ def read_run(data: JsonObject, base: Request = NO_BASE, variation: Variation | N
     """The run that `run_data` wrote, given the same `base`."""
     if data["version"] > VERSION:
         raise InputError(f"A run is in format {data['version']}, and this ldai reads up to {VERSION}. Upgrade ldai.")
-    messages = [*base.messages]
-    for item in data["messages"]:
-        messages.append(read_message(item) if isinstance(item, dict) else _new(Message, (*item, *_NO_DETAILS, None)))
+    messages = base.messages
+    if listed := data["messages"]:
+        messages += tuple([read_message(item) if type(item) is dict else _plain(*item) for item in listed])
     steps: list[Step] = []
-    request = base
+    settings = base
     for entry in data["steps"]:
         started_at, duration_ms = entry["at"]
         if "tool" in entry:
-            steps.append(ToolStep(_call(entry["tool"]), entry["result"], started_at, duration_ms, entry["is_error"]))
+            step = (_call(entry["tool"]), entry["result"], started_at, duration_ms, entry["is_error"])
+            steps.append(_new(ToolStep, step))
             continue
-        request = _changed(request, entry.get("request"), _pick(messages, entry["messages"]))
+        if "request" in entry:
+            settings = _changed(settings, to_json(entry["request"]))
+        request = _new(Request, (settings.model, _pick(messages, entry["messages"]), *settings[2:]))
         if response := entry.get("response"):
-            text, usage, calls, *rest = response
-            response = _new(Response, (text, usage and Usage(*usage), tuple(map(_call, calls)), *rest, None))
-        details = (entry.get("error"), entry.get("first_token_ms"), entry["cost"])
-        steps.append(_new(ModelStep, (request, response, started_at, duration_ms, *details)))
-    if given := data.get("input"):
-        given = Input(messages[given[0]].content, freeze(given[1]), _pick(messages, given[2]))
-    link, hashes = data.get("shadow"), data.get("fingerprints")
-    return Run(  # type: ignore[misc]
-        *data["run"],
-        steps=tuple(steps),
-        variation=read_variation(data["variation"]) if "variation" in data else variation,
-        input=given,
-        shadow=link and ShadowLink(*link),
-        tags=data.get("tags", EMPTY),
-        fingerprints=hashes and Fingerprints(*hashes),
-        captured=data.get("captured", True),
-        **{name: data[name] for name in _OPTIONAL if name in data},
-    )
+            text, usage, calls, stop_reason, model, thinking = response
+            calls = tuple(map(_call, calls)) if calls else ()
+            response = _new(Response, (text, usage and Usage(*usage), calls, stop_reason, model, thinking, None))
+        error, first_token_ms, cost = entry.get("error"), entry.get("first_token_ms"), entry["cost"]
+        steps.append(_new(ModelStep, (request, response, started_at, duration_ms, error, first_token_ms, cost)))
+    get = data.get
+    if given := get("input"):
+        content, variables, history = given
+        variables = freeze(variables) if variables else EMPTY
+        given = _new(Input, (messages[content].content, variables, _pick(messages, history)))
+    run_id, kind, task_type, status, started_at, duration_ms = data["run"]
+    if "variation" in data:
+        variation = read_variation(data["variation"])
+    link, hashes = get("shadow"), get("fingerprints")
+    # fmt: off
+    return _new(Run, (
+        run_id, kind, task_type, status, started_at, duration_ms, tuple(steps), get("error"), get("error_type"),
+        variation, given, None, get("conversation_id"), get("graph_key"), get("parent_id"), link and ShadowLink(*link),
+        (), (), get("trace_id"), get("tags", EMPTY), hashes and Fingerprints(*hashes), get("redacted", False),
+        get("captured", True),
+    ))
+    # fmt: on
+
+
+def _plain(role: str, content: Content) -> Message:
+    return _new(Message, (role, content, (), "", "", False, None))
 
 
 def _changes(request: Request, previous: Request) -> dict[str, Json]:
     return {name: request[index] for name, index in _SETTINGS if request[index] != previous[index]}
 
 
-def _changed(previous: Request, changes: JsonObject | None, messages: tuple[Message, ...]) -> Request:
-    fields: list[Any] = [previous.model, messages, *previous[2:]]
-    for name, index in _SETTINGS if changes else ():
-        if changes and name in changes:
-            value = freeze(changes[name])
-            fields[index] = tuple(Tool(*tool) for tool in value) if name == "tools" else value
+def _changed(previous: Request, changes: str) -> Request:
+    fields = list(previous)
+    for index, value in _read_changes(changes):
+        fields[index] = value
     return _new(Request, fields)
 
 
-def _pick(messages: list[Message], bounds: list[int]) -> tuple[Message, ...]:
-    picked: list[Message] = []
-    for at in range(0, len(bounds), 2):
-        picked += messages[bounds[at] : bounds[at + 1]]
-    return tuple(picked)
+@lru_cache(maxsize=64)
+def _read_changes(text: str) -> list[tuple[int, Json]]:
+    """Runs without a variation each name their tools and parameters, which are seldom new."""
+    changes = dict(freeze(from_json(text)))
+    if "tools" in changes:
+        changes["tools"] = tuple(Tool(*tool) for tool in changes["tools"])
+    return [(index, changes[name]) for name, index in _SETTINGS if name in changes]
+
+
+def _pick(messages: tuple[Message, ...], bounds: list[int]) -> tuple[Message, ...]:
+    if len(bounds) <= 2:
+        return messages[bounds[0] : bounds[1]] if bounds else ()
+    return tuple(chain.from_iterable(messages[bounds[at] : bounds[at + 1]] for at in range(0, len(bounds), 2)))
+
+
+def _call_data(call: ToolCall) -> Json:
+    return call.name, freeze(call.arguments), call.id
 
 
 def _call(data: list[Json]) -> ToolCall:
-    return ToolCall(data[0], freeze(data[1]), data[2])
+    return _new(ToolCall, (data[0], freeze(data[1]), data[2]))

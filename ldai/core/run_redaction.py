@@ -1,7 +1,8 @@
 """Knows where a run holds text, and redacts each piece once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextvars import ContextVar
+from operator import attrgetter
 from typing import Protocol
 
 from ldai.core.context import Context
@@ -15,6 +16,11 @@ from ldai.core.variation_format import parse_variation
 # The store's writer redacts thousands of runs a second, and this skips a Python-level call for each tuple.
 _new = tuple.__new__
 _PLAIN = Message("", "")[2:]
+_SETTINGS = attrgetter("parameters", "tools", "output_schema", "custom")
+_REMEMBERED_SETTINGS = 8
+
+Settings = tuple[Json, ...]
+"""The parameters, tools, output schema and custom data of a request or a variation."""
 
 PRIVATE_CONTEXT: ContextVar[Context | None] = ContextVar("ldai_private_context", default=None)
 """Inside a served call, its context if that may have private values, which a recording of the call must lose too."""
@@ -48,13 +54,11 @@ def rebuild_variation(source: Json, config_key: str, fingerprint: str) -> Variat
     return variation
 
 
-def redact_variation(variation: Variation, cleaner: Cleaner) -> tuple[Variation | None, dict[str, str]]:
-    """The variation redacted, and what becomes of each of its prompts that is not a template."""
-    prompts = {text: cleaner.text(text) for _, text in variation.prompt if isinstance(text, str)}
+def redact_variation(variation: Variation, cleaner: Cleaner) -> Variation | None:
     source = cleaner.value(variation.source)
     if source is variation.source:
-        return variation, prompts
-    return rebuild_variation(source, variation.config_key, variation.fingerprint), prompts
+        return variation
+    return rebuild_variation(source, variation.config_key, variation.fingerprint)
 
 
 def without_prompts(run: Run) -> Run:
@@ -73,40 +77,43 @@ def without_prompts(run: Run) -> Run:
 
 
 class RunRedaction:
-    """The redaction of one run. An agent sends the same messages at every step, so results are remembered."""
+    """The redaction of one run. An agent sends the same messages at every step, so results are remembered.
 
-    __slots__ = ("_changed", "_cleaner", "_messages", "_private", "_settings", "_texts")
+    `harmless` lists the latest settings in which nothing was found, and is added to.
+    """
 
-    def __init__(self, cleaner: Cleaner, private: Sequence[str], known: Mapping[str, str]) -> None:
-        self._cleaner, self._private = cleaner, private
-        self._texts = dict(known)
+    __slots__ = ("_changed", "_cleaner", "_harmless", "_messages", "_private", "_settings", "_texts")
+
+    def __init__(self, cleaner: Cleaner, private: Sequence[str], harmless: list[Settings]) -> None:
+        self._cleaner, self._private, self._harmless = cleaner, private, harmless
+        self._texts: dict[str, str] = {}
         self._messages: dict[int, Message] = {}
-        self._settings: tuple[tuple[Json, ...], tuple[Json, ...]] = ((), ())
+        self._settings: tuple[Settings, Settings] = ((), ())
         self._changed = False
 
     def run(self, run: Run, variation: Variation | None) -> Run:
         """`variation` is the run's own, already redacted."""
         if run.variation and variation:
-            self._settings = (_settings(run.variation), _settings(variation))
-        steps = tuple([self._step(step) for step in run.steps])
+            self._settings = (_SETTINGS(run.variation), _SETTINGS(variation))
+        steps = tuple(map(self._step, run.steps))
         if given := run.input:
-            history = tuple(map(self._message, given.history))
-            given = _new(Input, (self._content(given.content), self._value(given.variables), history))
-        error, tags = run.error and self._text(run.error), self._value(run.tags and FrozenDict(run.tags))
-        return _new(
-            Run,
-            (
-                *(*run[:6], steps, error, run.error_type, variation, given, None, *run[12:16], (), ()),
-                *(run.trace_id, tags, run.fingerprints, run.redacted or self._changed, *run[22:]),
-            ),
-        )
+            content, variables, history = given
+            history = history and tuple(map(self._message, history))
+            given = _new(Input, (self._content(content), variables and self._value(variables), history))
+        error, tags = run.error and self._text(run.error), run.tags and self._value(FrozenDict(run.tags))
+        # fmt: off
+        return _new(Run, (
+            run.id, run.kind, run.task_type, run.status, run.started_at, run.duration_ms, steps, error, run.error_type,
+            variation, given, None, run.conversation_id, run.graph_key, run.parent_id, run.shadow, (), (), run.trace_id,
+            tags, run.fingerprints, run.redacted or self._changed, run.captured,
+        ))
+        # fmt: on
 
     def _text(self, text: str) -> str:
-        cleaned = self._texts.get(text)
-        if cleaned is None:
+        if (cleaned := self._texts.get(text)) is None:
             cleaned = self._texts[text] = self._cleaner.text(text, self._private)
-        if cleaned != text:
-            self._changed = True
+            if cleaned is not text:
+                self._changed = True
         return cleaned
 
     def _value(self, value: Json) -> Json:
@@ -139,19 +146,28 @@ class RunRedaction:
         return cleaned
 
     def _request(self, request: Request) -> Request:
-        if (settings := _settings(request)) != self._settings[0]:
-            parameters, tools, schema, custom = settings
-            # A private number must not take the place of a limit that happens to equal it.
-            numbers = _numbers(parameters)
-            rest = self._value({name: value for name, value in parameters.items() if name not in numbers})
-            parameters = FrozenDict({**numbers, **rest})
-            tools = tuple(Tool(tool.name, *map(self._value, tool[1:])) for tool in tools)
-            self._settings = (settings, (parameters, tools, self._value(schema), self._value(custom)))
-        parameters, tools, schema, custom = self._settings[1]
         messages = tuple(map(self._message, request.messages))
+        settings = cleaned = _SETTINGS(request)
+        if settings == self._settings[0]:
+            cleaned = self._settings[1]
+        elif settings not in self._harmless:
+            self._settings = (settings, cleaned := self._cleaned(settings))
+            if cleaned == settings:
+                self._harmless[:] = [cleaned, *self._harmless[:_REMEMBERED_SETTINGS]]
+        if messages == request.messages and cleaned == settings:
+            return request
+        parameters, tools, schema, custom = cleaned
         return _new(
             Request, (request.model, messages, parameters, tools, request.provider, schema, custom, *request[7:])
         )
+
+    def _cleaned(self, settings: Settings) -> Settings:
+        parameters, tools, schema, custom = settings
+        # A private number must not take the place of a limit that happens to equal it.
+        numbers = _numbers(parameters)
+        rest = self._value({name: value for name, value in parameters.items() if name not in numbers})
+        tools = tuple(Tool(tool.name, *map(self._value, tool[1:])) for tool in tools)
+        return FrozenDict({**numbers, **rest}), tools, self._value(schema), self._value(custom)
 
     def _step(self, step: Step) -> Step:
         if isinstance(step, ToolStep):
@@ -160,13 +176,10 @@ class RunRedaction:
         if response:
             text, usage, calls, stop_reason, model, thinking, _ = response
             text, thinking = text and self._text(text), thinking and self._text(thinking)
-            response = _new(Response, (text, usage, self._calls(calls), stop_reason, model, thinking, None))
+            calls = self._calls(calls) if calls else ()
+            response = _new(Response, (text, usage, calls, stop_reason, model, thinking, None))
         error = error and self._text(error)
         return _new(ModelStep, (self._request(request), response, started_at, duration_ms, error, first_token_ms, cost))
-
-
-def _settings(source: Request | Variation) -> tuple[Json, ...]:
-    return source.parameters, source.tools, source.output_schema, source.custom
 
 
 def _numbers(parameters: JsonObject) -> dict[str, Json]:

@@ -28,7 +28,7 @@ _PASSWORD = "pass(?:word|wd|phrase)"
 _TOKEN = "secret|token|(?:api|access|secret|private|account|sdk|subscription)[_-]?key"
 
 _PASSWORD_FIELD = re.compile(f"(?:{_PASSWORD})$", re.IGNORECASE)
-_TOKEN_FIELD = re.compile(f"(?:{_TOKEN}|authorization|cookie)$", re.IGNORECASE)
+_SECRET_FIELD = re.compile(f"(?:{_PASSWORD}|{_TOKEN}|authorization|cookie)$", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
     rb"\{\{|\$\{|\$[A-Z_]+$|<[\w -]+>$|[*xX.=]+$|[a-z_.]+[(\[]|(?i:null|none|true|false|str|string|required)\W*$"
 )
@@ -37,10 +37,14 @@ _JOINED_AFTER = re.compile(rb"[.-]\d")
 _VERSION = re.compile(rb"(?i:version|ver\.?|release|build|section|firmware|[=><~]=)\W{0,4}\Z")
 
 
+def may_name_secret(key: str) -> bool:
+    return bool(_SECRET_FIELD.search(key[-20:]))
+
+
 def field_secret(key: str, value: str) -> str | None:
     """The kind of secret that a JSON field holds, going by its name."""
     name = "password" if _PASSWORD_FIELD.search(key[-20:]) else None
-    if not name and len(value) >= 8 and _TOKEN_FIELD.search(key[-20:]):
+    if not name and len(value) >= 8 and may_name_secret(key):
         name = "token"
     return name if name and value and not _PLACEHOLDER.match(value[:200].encode(errors="replace")) else None
 

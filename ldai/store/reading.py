@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import starmap
+from operator import itemgetter
 from typing import Any
 
 from ldai.core.errors import StoreError
@@ -18,6 +20,7 @@ PAGE = 250
 COLUMNS = "{0}.due_at, {0}.variation_id, {0}.body"
 
 Names = str | Sequence[str] | None
+_WITHOUT_PLACE = itemgetter(slice(2, None))
 
 
 class Where:
@@ -78,7 +81,7 @@ class Reader:
                 f"ORDER BY r.started_at {order}, r.seq {order} LIMIT {size}",
                 values,
             )
-            yield from (row[2:] for row in page)
+            yield from map(_WITHOUT_PLACE, page)
             if len(page) < size:
                 return
             limit = limit and limit - size
@@ -86,13 +89,12 @@ class Reader:
             values["time"], values["seq"] = page[-1][:2]
 
     def runs(self, where: Where, *, newest_first: bool = False, limit: int | None = None) -> Iterator[Run]:
-        return (
-            self.run(*row) for row in self.pages(COLUMNS.format("r"), where, newest_first=newest_first, limit=limit)
-        )
+        return starmap(self.run, self.pages(COLUMNS.format("r"), where, newest_first=newest_first, limit=limit))
 
     def run(self, due_at: float | None, variation_id: str | None, body: str) -> Run:
         try:
-            run = read_run(from_json(body), *(self._variation(variation_id) if variation_id else (NO_BASE, None)))
+            base, variation = self._variation(variation_id) if variation_id else (NO_BASE, None)
+            run = read_run(from_json(body), base, variation)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             cause = str(error) if "Upgrade ldai" in str(error) else "A stored run is damaged."
             raise StoreError(f"{self._database.target.name}: {cause}") from None

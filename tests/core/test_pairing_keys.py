@@ -1,3 +1,5 @@
+import sys
+
 from ldai.core.messages import Response, ToolCall
 from ldai.core.pairing_keys import fingerprints
 from tests.support.stored_runs import agent, served, user, variation
@@ -24,6 +26,12 @@ def test_the_output_ignores_case_spacing_key_order_and_call_ids():
     assert output('{"a": 1.0, "b": "X"}') == output('```json\n{"b":"x","a":1}\n```') != output('{"a": 2, "b": "X"}')
     assert output("", ToolCall("f", {"a": 1}, "1")) == output("", ToolCall("f", {"a": 1}, "2"))
     assert output("", ToolCall("f", {"a": 1})) != output("", ToolCall("f", {"a": 2}))
+
+
+def test_every_kind_of_space_counts_as_one_and_nothing_else_does():
+    spaces = [letter for letter in map(chr, range(sys.maxunicode + 1)) if letter.isspace()]
+    assert {output(f"{space}a{space} {space}b") for space in spaces} == {output("a b")}
+    assert output("a\u200bb") != output("a b") != output("a\0b")
 
 
 def test_the_tools_hash_covers_every_call_and_its_arguments_but_not_its_id_or_result():

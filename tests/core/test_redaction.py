@@ -2,7 +2,7 @@ import json
 import re
 
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given, seed, strategies as st
 
 from ldai.core.context import Context, Privacy
 from ldai.core.errors import InputError
@@ -177,3 +177,21 @@ def test_a_picture_is_not_damaged():
 
 def test_a_pattern_pasted_with_a_no_break_space_matches_either_space():
     assert Redactor({"order": "Order\xa0[0-9]+"}).text("Order 1, Order\xa02") == "[REDACTED:order], [REDACTED:order]"
+
+
+NAMES = st.sampled_from(["a", "password", "token", "url", "data", "type", "kept", "ada@example.com"])
+TEXTS = NAMES | st.sampled_from(["Ada", "base64", "hunter2-hunter2", KEY, f"data:image/png;base64,/{KEY}"])
+VALUES = st.recursive(
+    TEXTS | st.just(7), lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner), max_leaves=6
+)
+
+
+@seed(1)
+@given(st.lists(st.tuples(VALUES, st.sampled_from([(), ("Ada", "7", "a")]))))
+def test_what_a_redactor_has_seen_before_changes_no_result(cases):
+    used = Redactor(allowlist_keys="kept")
+    for value, private in cases * 2:
+        request = Request("m", parameters={"extra": value})
+        run = Run("r", "recorded", "t", "completed", 0, 0, (ModelStep(request, None, 0, 0),), private=private)
+        assert used.value(value, private) == Redactor(allowlist_keys="kept").value(value, private)
+        assert used.run(run) == Redactor(allowlist_keys="kept").run(run)

@@ -3,7 +3,6 @@
 import math
 from decimal import Decimal
 from hashlib import sha256
-from json.encoder import encode_basestring
 from unicodedata import normalize
 
 import orjson
@@ -19,11 +18,11 @@ def canonical_json(payload: Json) -> str:
 
 def _canonical_bytes(payload: Json) -> bytes:
     try:
-        return _spell(payload).encode()
-    except UnicodeEncodeError:
+        return orjson.dumps(_normal(payload), None, orjson.OPT_SORT_KEYS)
+    except (RecursionError, TypeError) as error:
+        if isinstance(error, RecursionError) or "ecursion" in str(error):
+            raise InputError("An .agentlog payload is nested too deeply, or contains itself.") from None
         raise InputError("An .agentlog payload cannot hold a lone surrogate.") from None
-    except RecursionError:
-        raise InputError("An .agentlog payload is nested too deeply, or contains itself.") from None
 
 
 def content_id(payload: Json) -> str:
@@ -33,7 +32,7 @@ def content_id(payload: Json) -> str:
 def has_id(payload: dict[str, Json], claimed: object) -> bool:
     """Whether `claimed` is the id of a parsed payload."""
     try:
-        # Most payloads have no value that this much faster encoder spells in another way.
+        # Most payloads are in their normal form already.
         if _id_of(orjson.dumps(payload, None, orjson.OPT_SORT_KEYS)) == claimed:
             return True
     except TypeError:
@@ -61,22 +60,23 @@ def _mend(value: Json) -> Json:
     return [_mend(item) for item in value] if isinstance(value, list) else value
 
 
-def _spell(value: Json) -> str:
-    if isinstance(value, str):
-        return encode_basestring(value if value.isascii() else normalize("NFC", value))
+def _normal(value: Json) -> Json:
+    """The value in a form that the encoder spells as the format wants it."""
     if isinstance(value, dict):
         fields = value if _has_ascii_keys(value) else _with_normal_keys(value)
-        return "{%s}" % ",".join([f"{encode_basestring(key)}:{_spell(fields[key])}" for key in sorted(fields)])  # noqa: UP031
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(_spell, value))}]"
-    if value is None:
-        return "null"
+        return {key: item if type(item) is str and item.isascii() else _normal(item) for key, item in fields.items()}
     if isinstance(value, int):
-        return "true" if value is True else "false" if value is False else int.__repr__(value)
+        return value if abs(value) < 2**63 else orjson.Fragment(int.__repr__(value))
+    if isinstance(value, (list, tuple)):
+        return list(map(_normal, value))
+    if isinstance(value, str):
+        return normalize("NFC", value)
+    if value is None:
+        return None
     if not isinstance(value, float) or not math.isfinite(value):
         raise InputError(f"An .agentlog payload cannot hold {value if isinstance(value, float) else type(value)}.")
     digits = float.__repr__(value or 0.0)
-    return format(Decimal(digits), "f") if "e" in digits else digits.removesuffix(".0")
+    return orjson.Fragment(format(Decimal(digits), "f") if "e" in digits else digits.removesuffix(".0"))
 
 
 def _has_ascii_keys(fields: dict[str, Json]) -> bool:

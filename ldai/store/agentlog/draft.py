@@ -63,10 +63,11 @@ class Draft:
         self._header, self.wants_tools = header, False
 
     def ask(self, record: JsonObject, request: Request, data: JsonObject) -> None:
-        step = _new(ModelStep, (request, None, time_of(record), 0.0, None, None, None))
         if "at" in data:
-            step = own.restore_request(step, data)
+            step = own.restore_request(request, data)
             self._captured = self._captured and "uncaptured" not in data
+        else:
+            step = _new(ModelStep, (request, None, time_of(record), 0.0, None, None, None))
         if not self.is_whole:
             self._steps.take_results(request.messages, step.started_at)
         self.asked.setdefault(record.get("id"), []).append((len(self._steps.all), step, data))
@@ -85,7 +86,7 @@ class Draft:
             request = request._replace(custom=freeze({**custom, KEPT: {**custom.get(KEPT, {}), "response": kept}}))
         self.wants_tools = response.stop_reason == "tool_use"
         if "at" in data:
-            step = step._replace(request=request, response=own.restore_response(response, own_data(record)))
+            step = _new(ModelStep, (request, own.restore_response(response, own_data(record)), *step[2:]))
         else:
             error = "The response ended in an error." if response.stop_reason == "error" else None
             step = _new(
@@ -143,7 +144,9 @@ class Draft:
             return header._replace(steps=tuple(steps), redacted=self._redacted)
         tags, trace_id, seed = self._origin
         started_at = steps[0].started_at if steps else 0.0
-        duration_ms = max([(step.started_at - started_at) * 1000 + step.duration_ms for step in steps], default=0.0)
+        duration_ms = 0.0
+        for each in steps:
+            duration_ms = max(duration_ms, (each.started_at - started_at) * 1000 + each.duration_ms)
         # Files made by hand share ids and times, so the answer and the file's name help to tell their runs apart.
         answer = self._latest[1].response if self._latest else None
         name = f"{tags.get('file')}/{self._number}/{started_at}/{self._last_id}/{answer.text if answer else ''}"

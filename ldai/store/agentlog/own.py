@@ -9,15 +9,14 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from ldai.core.errors import InputError
 from ldai.core.messages import Request, Response, Usage
 from ldai.core.run import ModelStep, Run, Score, ToolStep
-from ldai.core.values import EMPTY, Json, JsonObject, freeze, from_json, to_json
-from ldai.store.agentlog.payloads import KEPT, amount, field, read_response
+from ldai.core.values import EMPTY, Json, JsonObject, freeze, from_json
+from ldai.store.agentlog.payloads import KEPT, amount, field, read_usage
 from ldai.store.agentlog.records import OWN_VERSION
+from ldai.store.encoding import encode
 
-_REQUEST_FIELDS = {
-    name: default
-    for name, default in Request._field_defaults.items()
-    if name not in ("messages", "parameters", "tools")
-}
+_REQUEST_FIELDS = {name: Request._field_defaults[name] for name in Request._fields[4:]}
+"""The fields of a request that its payload does not hold, with their defaults."""
+_PLACES = {name: index for index, name in enumerate(Request._fields)}
 _REQUEST_TYPES = {name: type(default) for name, default in _REQUEST_FIELDS.items()} | {
     "output_schema": dict,
     "custom": dict,
@@ -25,6 +24,7 @@ _REQUEST_TYPES = {name: type(default) for name, default in _REQUEST_FIELDS.items
 }
 
 
+@cache
 def _run_format() -> ModuleType:
     # It loads the template and schema libraries, which a file from another recorder does not need.
     return importlib.import_module("ldai.core.run_format")
@@ -32,7 +32,7 @@ def _run_format() -> ModuleType:
 
 def run_data(run: Run, scores: Iterable[Score] = ()) -> dict[str, Json]:
     """A run without its steps."""
-    data = {"run": from_json(_run_format().dump_run(run._replace(steps=()))), "steps": len(run.steps)}
+    data = {"run": from_json(encode(_run_format().run_data(run._replace(steps=())))), "steps": len(run.steps)}
     return {**data, "scores": listed} if (listed := [score._asdict() for score in scores]) else data
 
 
@@ -41,7 +41,7 @@ def read_run(data: JsonObject) -> Run | None:
         raise InputError("it was written by a newer release of ldai. Upgrade ldai to read it.")
     if "run" not in data:
         return None
-    run: Run = _run_format().load_run(to_json(data["run"]))
+    run: Run = _run_format().load_run(data["run"])
     for value in (run, run.shadow, run.fingerprints):
         _check(value)
     if run.steps or not all(isinstance(tag, str) for tag in run.tags.values()):
@@ -52,24 +52,24 @@ def read_run(data: JsonObject) -> Run | None:
 def _check(value: Any) -> None:
     """Refuse a named tuple with a text, number or flag that is not what its class declares."""
     shape: type = type(value)
-    for name, allowed in _simple_fields(shape) if value else ():
-        item = getattr(value, name)
-        is_number = type(item) in (int, float) and 0 <= item < 2**53
-        kind = float if is_number else object if type(item) is float else type(item)
+    for index, allowed in _simple_fields(shape) if value else ():
+        kind = type(item := value[index])
+        if kind is float or kind is int:
+            kind = float if 0 <= item < 2**53 else object
         if kind not in allowed and not (kind is str and item in allowed):
-            raise InputError(f'ldai\'s own "{name}" in "meta" has a wrong value.')
+            raise InputError(f'ldai\'s own "{value._fields[index]}" in "meta" has a wrong value.')
 
 
 @cache
-def _simple_fields(shape: type) -> list[tuple[str, frozenset[object]]]:
-    """The fields that hold one plain value, each with the types and the words that it may have."""
+def _simple_fields(shape: type) -> list[tuple[int, frozenset[object]]]:
+    """The places of the fields that hold one plain value, each with the types and the words that it may have."""
 
     def options(hint: object) -> set[object]:
         return set().union(*map(options, get_args(hint))) if get_origin(hint) in (Literal, Union, UnionType) else {hint}
 
-    fields = ((name, frozenset(options(hint))) for name, hint in get_type_hints(shape).items())
+    fields = enumerate(frozenset(options(hint)) for hint in get_type_hints(shape).values())
     plain = (str, float, bool, NoneType)
-    return [(name, allowed) for name, allowed in fields if all(o in plain or isinstance(o, str) for o in allowed)]
+    return [(index, allowed) for index, allowed in fields if all(o in plain or isinstance(o, str) for o in allowed)]
 
 
 def read_scores(data: JsonObject) -> list[Score]:
@@ -80,38 +80,50 @@ def read_scores(data: JsonObject) -> list[Score]:
 
 
 def request_data(step: ModelStep) -> dict[str, Json]:
-    request = step.request._replace(custom={k: v for k, v in step.request.custom.items() if k != KEPT})
-    data = {name: value for name, default in _REQUEST_FIELDS.items() if (value := getattr(request, name)) != default}
-    if any(tool.custom for tool in request.tools):
-        data["tool_custom"] = [tool.custom for tool in request.tools]
-    known = {"first_token_ms": step.first_token_ms, "cost": step.cost}
-    return {"at": step.started_at, "ms": step.duration_ms, **data} | {k: v for k, v in known.items() if v is not None}
-
-
-def restore_request(step: ModelStep, data: JsonObject) -> ModelStep:
     request = step.request
-    fields = {name: data[name] for name in data.keys() & _REQUEST_TYPES.keys()}
-    if not all(isinstance(value, _REQUEST_TYPES[name]) for name, value in fields.items()):
-        raise TypeError
-    if "custom" in fields:
-        fields["custom"] = {**fields["custom"], **request.custom}
+    if KEPT in request.custom:
+        request = request._replace(custom={name: value for name, value in request.custom.items() if name != KEPT})
+    data: dict[str, Json] = {"at": step.started_at, "ms": step.duration_ms}
+    for (name, default), value in zip(_REQUEST_FIELDS.items(), request[4:], strict=True):
+        if value != default:
+            data[name] = value
+    if request.tools and any(tool.custom for tool in request.tools):
+        data["tool_custom"] = [tool.custom for tool in request.tools]
+    if step.first_token_ms is not None:
+        data["first_token_ms"] = step.first_token_ms
+    if step.cost is not None:
+        data["cost"] = step.cost
+    return data
+
+
+def restore_request(request: Request, data: JsonObject) -> ModelStep:
+    """The step that `request_data` describes, before its answer."""
+    fields = list(request)
+    for name, value in data.items():
+        if name in _REQUEST_TYPES:
+            if not isinstance(value, _REQUEST_TYPES[name]):
+                raise TypeError
+            if isinstance(value, dict):
+                value = freeze({**value, **request.custom} if name == "custom" else value)
+            fields[_PLACES[name]] = value
     if request.tools and "tool_custom" in data:
         customs = zip(request.tools, data["tool_custom"], strict=True)
-        fields["tools"] = tuple(tool._replace(custom=freeze(dict(custom))) for tool, custom in customs)
-    first_token_ms, cost = (amount(data, name) if name in data else None for name in ("first_token_ms", "cost"))
-    request = request._replace(**{name: _frozen(value) for name, value in fields.items()}) if fields else request
-    return ModelStep(request, None, amount(data, "at"), amount(data, "ms"), None, first_token_ms, cost)
-
-
-def _frozen(value: Json) -> Json:
-    return freeze(value) if isinstance(value, dict) else value
+        fields[_PLACES["tools"]] = tuple(tool._replace(custom=freeze(dict(custom))) for tool, custom in customs)
+    first_token_ms = amount(data, "first_token_ms") if "first_token_ms" in data else None
+    cost = amount(data, "cost") if "cost" in data else None
+    return ModelStep(Request._make(fields), None, amount(data, "at"), amount(data, "ms"), None, first_token_ms, cost)
 
 
 def response_data(response: Response, payload: JsonObject) -> dict[str, Json]:
     """The fields that would not be read from the payload as they are."""
-    read = read_response(payload)[0]
-    names = ("usage", "stop_reason", "model")
-    return {name: value for name in names if (value := getattr(response, name)) != getattr(read, name)}
+    data: dict[str, Json] = {}
+    if response.usage != read_usage(payload.get("usage", EMPTY), payload["model"]):
+        data["usage"] = response.usage
+    if response.stop_reason != payload["stop_reason"]:
+        data["stop_reason"] = response.stop_reason
+    if response.model != payload["model"]:
+        data["model"] = response.model
+    return data
 
 
 def _usage(listed: Json) -> Usage | None:
@@ -122,11 +134,10 @@ def _usage(listed: Json) -> Usage | None:
 def restore_response(response: Response, data: JsonObject) -> Response:
     if not data:
         return response
-    return response._replace(
-        usage=_usage(data["usage"]) if "usage" in data else response.usage,
-        stop_reason=field(data, "stop_reason", str, response.stop_reason),
-        model=field(data, "model", str, response.model),
-    )
+    text, usage, calls, stop_reason, model, thinking, _ = response
+    usage = _usage(data["usage"]) if "usage" in data else usage
+    stop_reason, model = field(data, "stop_reason", str, stop_reason), field(data, "model", str, model)
+    return Response(text, usage, calls, stop_reason, model, thinking)
 
 
 def tool_data(step: ToolStep) -> JsonObject:

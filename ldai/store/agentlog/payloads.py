@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from ldai.core.errors import InputError
 from ldai.core.messages import Message, Request, Response, Tool, ToolCall, Usage, parse_arguments, read_tool_call
 from ldai.core.run import ModelStep
-from ldai.core.values import EMPTY, Json, JsonObject, as_text, freeze, from_json, to_json
+from ldai.core.values import EMPTY, Json, JsonObject, as_text, freeze, from_json
+from ldai.store.encoding import encode
 
 T = TypeVar("T")
 
@@ -21,6 +22,7 @@ _new = tuple.__new__
 _REQUEST_FIELDS = frozenset({"model", "messages", "params", "tools"})
 _RESPONSE_FIELDS = frozenset({"model", "content", "stop_reason", "latency_ms", "usage"})
 _PLAIN_USAGE = frozenset({"input_tokens", "output_tokens", "thinking_tokens"})
+_NUMBERS = (int, float)
 _NOUNS: Mapping[type, str] = {str: "a string", list: "a list", dict: "an object"}
 
 
@@ -44,7 +46,7 @@ def objects(data: JsonObject, name: str) -> list[dict[str, Json]]:
 
 def amount(data: JsonObject, name: str) -> Any:
     value = data.get(name) or 0
-    if type(value) in (int, float) and 0 <= value < 2**53:
+    if type(value) in _NUMBERS and 0 <= value < 2**53:
         return value
     raise InputError(f'"{name}" must be a number, and not negative.')
 
@@ -58,7 +60,7 @@ def read_request(payload: JsonObject, with_messages: bool = True) -> Request:
         if not plain and list(map(_message_payload, messages)) != payload["messages"]:
             kept = {**(kept or {}), "messages": payload["messages"]}
         if listed := objects(payload, "tools"):
-            tools, plain = _read_tools(to_json(listed))
+            tools, plain = _read_tools(encode(listed))
             if not plain:
                 kept = {**(kept or {}), "tools": listed}
     model, parameters = field(payload, "model", str, ""), freeze(field(payload, "params", dict, EMPTY))
@@ -128,7 +130,7 @@ def read_call(data: JsonObject, name: str, arguments: str, call_id: str) -> Tool
 
 
 @lru_cache(maxsize=16)
-def _read_tools(text: str) -> tuple[tuple[Tool, ...], bool]:
+def _read_tools(text: bytes) -> tuple[tuple[Tool, ...], bool]:
     """The tools, which come again in request after request, and whether they are spelled as ldai writes them."""
     tools = tuple(map(_read_tool, listed := from_json(text)))
     return tools, list(map(_tool_payload, tools)) == listed
@@ -146,7 +148,7 @@ def read_response(payload: JsonObject) -> tuple[Response, dict[str, Json]]:
     model, content = field(payload, "model", str, ""), payload.get("content")
     text, thinking, calls, plain = _read_parts(content)
     counts = field(payload, "usage", dict, EMPTY)
-    usage = _read_usage(counts, model)
+    usage = read_usage(counts, model)
     response = _new(Response, (text, usage, calls, field(payload, "stop_reason", str, ""), model, thinking, None))
     if not plain and _parts_of(response) != content:
         kept["content"] = content
@@ -180,7 +182,7 @@ def _counts_cache_apart(model: str) -> bool:
     return "claude" in model
 
 
-def _read_usage(counts: JsonObject, model: str) -> Usage | None:
+def read_usage(counts: JsonObject, model: str) -> Usage | None:
     read, written = amount(counts, "input_tokens"), amount(counts, "output_tokens")
     thinking, cached, cache_write = amount(counts, "thinking_tokens"), 0, 0
     if not counts.keys() <= _PLAIN_USAGE:
@@ -214,12 +216,15 @@ def _tool_use(call: ToolCall) -> dict[str, Json]:
 
 
 def _message_payload(message: Message) -> dict[str, Json]:
-    content: Json = message.content
-    if message.tool_calls:
+    role, content, calls, call_id, name, is_error, _ = message
+    payload: dict[str, Json] = {"role": role, "content": content}
+    if calls:
         parts = [_as_part(content)] if content and isinstance(content, str) else content
-        content = [*parts, *map(_tool_use, message.tool_calls)]
-    extras = {"tool_call_id": message.tool_call_id, "name": message.name, "is_error": message.is_error}
-    return {"role": message.role, "content": content} | {name: value for name, value in extras.items() if value}
+        payload["content"] = [*parts, *map(_tool_use, calls)]
+    if call_id or name or is_error:
+        extras = {"tool_call_id": call_id, "name": name, "is_error": is_error}
+        payload |= {key: value for key, value in extras.items() if value}
+    return payload
 
 
 def _tool_payload(tool: Tool) -> dict[str, Json]:
@@ -227,13 +232,16 @@ def _tool_payload(tool: Tool) -> dict[str, Json]:
 
 
 def _parts_of(response: Response) -> list[dict[str, Json]]:
-    texts = (("thinking", response.thinking), ("text", response.text))
-    return [*({"type": kind, "text": text} for kind, text in texts if text), *map(_tool_use, response.tool_calls)]
+    parts: list[dict[str, Json]] = [{"type": "thinking", "text": response.thinking}] if response.thinking else []
+    if response.text:
+        parts.append({"type": "text", "text": response.text})
+    parts += map(_tool_use, response.tool_calls)
+    return parts
 
 
 def _kept(step: ModelStep, side: str) -> dict[str, Json]:
     kept = step.request.custom.get(KEPT)
-    return dict(kept.get(side) or {}) if isinstance(kept, Mapping) else {}
+    return dict(kept.get(side) or {}) if kept and isinstance(kept, Mapping) else {}
 
 
 def request_payload(step: ModelStep) -> dict[str, Json]:
@@ -254,7 +262,7 @@ def response_payload(step: ModelStep) -> dict[str, Json]:
     said = (response.text, response.thinking, tuple(response.tool_calls))
     if "content" not in payload or _read_parts(payload["content"])[:3] != said:
         payload["content"] = _parts_of(response)
-    if _read_usage(payload.get("usage", EMPTY), model) != response.usage:
+    if "usage" not in payload or read_usage(payload["usage"], model) != response.usage:
         payload.pop("usage", None)
         if response.usage:
             payload["usage"] = _usage_payload(response.usage, model)

@@ -5,6 +5,7 @@ import contextlib
 import re
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
@@ -71,7 +72,7 @@ def open_trace(path: FilePath) -> BinaryIO:
 
 def read_records(path: FilePath, *, report: Report = log_problem, check_ids: bool = True) -> Iterator[Record]:
     """Each record in turn. A cut-off last line and wrong ids go to `report`; other damage raises InputError."""
-    return (record for _, record in numbered_records(path, report, check_ids))
+    return map(itemgetter(1), numbered_records(path, report, check_ids))
 
 
 def numbered_records(path: FilePath, report: Report, check_ids: bool) -> Generator[tuple[int, Record], None, None]:
@@ -84,7 +85,7 @@ def numbered_records(path: FilePath, report: Report, check_ids: bool) -> Generat
             if len(line) > MAX_LINE_BYTES + 1:
                 raise InputError(f"{path}:{number}: longer than the limit of {MAX_LINE_BYTES // 2**20} MiB a line.")
             try:
-                record = parse(line, cache_strings="keys")
+                record = parse(line)
             except ValueError:
                 # A file system may pad with NUL what a power cut left unwritten.
                 if not (line := line.removeprefix(codecs.BOM_UTF8).rstrip(b"\0").strip()):

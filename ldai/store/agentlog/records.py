@@ -1,11 +1,13 @@
 """One record of an .agentlog file: its envelope, its limits, and its line of text."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from ldai.core.errors import InputError
-from ldai.core.values import EMPTY, Json, JsonObject, to_json
+from ldai.core.values import EMPTY, Json, JsonObject
 from ldai.store.agentlog.content_ids import content_id, legal
+from ldai.store.encoding import encode
 
 Record = dict[str, Any]
 """A parsed line: `version`, `id`, `kind`, `ts`, `parent`, `payload`, and perhaps `meta`."""
@@ -26,8 +28,13 @@ def own_data(record: JsonObject) -> JsonObject:
 
 
 def timestamp(seconds: float) -> str:
-    moment = datetime.fromtimestamp(min(max(seconds, 0), LAST_TIME), UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    second, microseconds = divmod(round(min(max(seconds, 0), LAST_TIME) * 1e6), 10**6)
+    return f"{_to_the_second(second)}.{microseconds // 1000:03}Z"
+
+
+@lru_cache(maxsize=4)
+def _to_the_second(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).isoformat().removesuffix("+00:00")
 
 
 def time_of(record: JsonObject) -> float:
@@ -45,15 +52,18 @@ def new_record(kind: str, payload: Json, ts: str, parent: str | None, meta: Json
         record_id = content_id(payload)
     except InputError:
         record_id = content_id(payload := legal(payload))
-    envelope = {"version": VERSION, "id": record_id, "kind": kind, "ts": ts, "parent": parent}
-    return {**envelope, "meta": meta, "payload": payload} if meta else {**envelope, "payload": payload}
+    record: Record = {"version": VERSION, "id": record_id, "kind": kind, "ts": ts, "parent": parent, "meta": meta}
+    if not meta:
+        del record["meta"]
+    record["payload"] = payload
+    return record
 
 
 def line_of(record: Record) -> bytes:
-    text = to_json(record)
-    if "\\ud" in text:  # Perhaps a lone surrogate in `meta`, which would lose other readers the whole file.
-        text = to_json(legal(record))
-    if len(line := f"{text}\n".encode()) > MAX_LINE_BYTES:
+    line = encode(record)
+    if b"\\ud" in line:  # Perhaps a lone surrogate in `meta`, which would lose other readers the whole file.
+        line = encode(legal(record))
+    if len(line := line + b"\n") > MAX_LINE_BYTES:
         raise InputError(
             f"A {record['kind']} record is over the format's limit of {MAX_LINE_BYTES // 2**20} MiB a line."
         )

@@ -4,9 +4,10 @@ import json
 import os
 import threading
 import tracemalloc
+from decimal import Decimal
 
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import example, given, seed, strategies as st
 
 from ldai import InputError, Usage
 from ldai.store.agentlog import (
@@ -56,6 +57,23 @@ def test_any_value_can_be_given_an_id_that_survives_being_written(value):
     payload = legal({"value": value})
     assert has_id(json.loads(json.dumps(payload)), content_id(payload))
     assert not has_id({"other": payload}, content_id(payload))
+
+
+def spelled(value):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{spelled(key)}:{spelled(value[key])}" for key in sorted(value)) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(spelled, value))}]"
+    if isinstance(value, float):
+        return format(Decimal(repr(value or 0.0)), "f").removesuffix(".0")
+    return json.dumps(value, ensure_ascii=False)
+
+
+@seed(1)
+@given(JSON)
+@example([2**64, -(2**63), 1e21, 1e-7, -0.0, 3.0, "\0\x1f\x7f\b\u2028/", {"\U0001f600": 1, "\uffff": True}])
+def test_the_canonical_form_is_the_one_that_the_format_spells_out(value):
+    assert canonical_json(legal(value)) == spelled(legal(value))
 
 
 def test_every_published_trace_is_read_and_gives_back_its_payloads(shared):
