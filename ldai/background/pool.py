@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, Protocol
 
+from ldai.background.collector import ALLOWANCE
 from ldai.background.lifecycle import Deadline, on_fork, start_thread
 from ldai.background.pacing import Pacer
 from ldai.core.log import logger
@@ -49,7 +50,6 @@ class Pool:
         self._work_arrived = threading.Condition(self._lock)
         self._deadline_moved = threading.Condition(self._lock)
         self._job_ended = threading.Condition(self._lock)
-        self._never = threading.Condition(self._lock)
         self._queue: deque[Job] = deque()
         self._deadlines: dict[Job, float] = {}
         self._workers = self._busy = self._asleep = self._stopping = 0
@@ -124,29 +124,30 @@ class Pool:
             self._workers += 1
 
     def _work(self) -> None:
-        while job := self._next():
-            began = time.thread_time()
-            self._guard(job.run)
-            with self._lock:
-                if self._pacer:
-                    self._pacer.spent(time.thread_time() - began)
-                self._busy -= 1
-                self._deadlines.pop(job, None)
-                if not self._queue:
-                    self._job_ended.notify_all()
-            del job
+        with ALLOWANCE.for_this_thread() if self._pacer else nullcontext():
+            while job := self._next():
+                self._run(job)
+                del job
+
+    def _run(self, job: Job) -> None:
+        began = time.thread_time()
+        self._guard(job.run)
+        with self._lock:
+            if self._pacer:
+                self._pacer.spent(time.thread_time() - began)
+            self._busy -= 1
+            self._deadlines.pop(job, None)
+            if not self._queue:
+                self._job_ended.notify_all()
 
     def _next(self) -> Job | None:
         with self._lock:
             while True:
                 if self._queue and not self._holding:
-                    if not (self._pacer and (delay := self._pacer.delay()) > 0):
+                    if self._pacer and self._pacer.holds_jobs():
+                        self._hold(self._pacer)
+                    if self._queue:
                         break
-                    # One worker watches the clock, and the rest sleep.
-                    self._holding = True
-                    self._never.wait(delay)
-                    self._holding = False
-                    continue
                 self._asleep += 1
                 was_woken = (bool(self._queue) or not self._closed) and self._work_arrived.wait(_IDLE_SECONDS)
                 self._asleep -= 1
@@ -162,6 +163,16 @@ class Pool:
                 self._next_look = due
                 self._deadline_moved.notify()
             return job
+
+    def _hold(self, pacer: Pacer) -> None:
+        """One worker waits for the pacer, without the lock, and the rest sleep."""
+        self._holding = True
+        self._lock.release()
+        try:
+            pacer.wait()
+        finally:
+            self._lock.acquire()
+            self._holding = False
 
     def _watch(self) -> None:
         while True:

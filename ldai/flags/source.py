@@ -15,13 +15,15 @@ from ldai.core.context import Context, Privacy
 from ldai.core.shadow import slot_of
 from ldai.core.values import Json
 from ldai.core.variation import Variation
-from ldai.core.variation_format import is_enabled, parse_variation, warm_up
+from ldai.core.variation_format import is_enabled, parse_variation
 from ldai.flags.context import AnyContext, read_context
 from ldai.flags.undelivered import Undelivered
 
 _URI_VARIABLES = {"base_uri": "LD_BASE_URI", "stream_uri": "LD_STREAM_URI", "events_uri": "LD_EVENTS_URI"}
 _MAX_PENDING_EVENTS = 100_000
 _FORK_WAIT_SECONDS = 1.0
+# In ldclient's own 5 s, a busy process piles up enough events to set off garbage collections.
+_FLUSH_SECONDS = 1
 
 
 class FlagValue:
@@ -57,7 +59,6 @@ class FlagSource:
     ) -> None:
         if sum(source is not None for source in (flags, sdk_key, ld_client)) > 1:
             raise errors.InputError("Give only one of flags=, sdk_key= and ld_client=.")
-        warm_up()
         self._owned = ld_client is None
         self._undelivered = Undelivered()
         options = {"event_processor_class": self._undelivered, **(ld_options or {})}
@@ -151,7 +152,7 @@ def _start(flags: str | os.PathLike[str] | None, sdk_key: str | None, options: d
         flags = os.environ.get("LDAI_FLAGS") or None
         sdk_key = os.environ.get("LD_SDK_KEY")
     start_wait = options.pop("start_wait", 5)
-    defaults: dict[str, Any] = {"events_max_pending": _MAX_PENDING_EVENTS}
+    defaults: dict[str, Any] = {"events_max_pending": _MAX_PENDING_EVENTS, "flush_interval": _FLUSH_SECONDS}
     if flags is not None:
         source = import_module("ldai.flags.file").FileDataSource(flags)
         defaults |= {"sdk_key": "local", "update_processor_class": source, "send_events": False}
