@@ -12,15 +12,19 @@ from pathlib import Path
 from benchmarks.harness import ROOT, Row
 
 
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.3g}"
+
+
 def describe(row: Row, smaller: Row | None) -> str:
     size = f"{row.size:,}" if row.size else ""
-    line = f"{row.name:<52}{size:>10}{row.ours:>12,.4g} {row.unit:<9}"
+    line = f"{row.name:<52}{size:>10}{figure(row.ours):>12} {row.unit:<9}"
     if row.theirs is not None:
         ratio = f"{row.theirs / row.ours:.2f}x" if row.ours > 0 else "-"
-        line += f"{ratio:>9}  ({row.against}: {row.theirs:,.4g})"
+        line += f"{ratio:>9}  ({row.against}: {figure(row.theirs)})"
     if row.memory_mb is not None:
         line += f"  {row.memory_mb:,.0f} MB"
-    if smaller and smaller.size and smaller.ours and row.size:
+    if smaller and smaller.size and smaller.ours and row.size and row.size != smaller.size:
         line += f"  grows {row.ours / smaller.ours:.1f}x for {row.size / smaller.size:,.0f}x the input"
     return line.rstrip()
 

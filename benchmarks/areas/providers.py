@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,13 @@ from benchmarks.harness import ROOT, Row, timed
 from ldai.core.messages import Message, Request
 from ldai.providers import wire
 from ldai.providers.anthropic import AnthropicHandler
+from ldai.providers.apis import api_named
 from ldai.providers.openai import OpenAIHandler
 
 _WORDS = ("order", "refund", "parcel", "politely", "check", "the", "and", "tomorrow")
+_RAW = httpx2.Response
 _USAGE = {"input_tokens": 90, "output_tokens": 9}
+_IN_A_ROW = 5
 
 Bodies = tuple[dict[str, Any], list[dict[str, Any]]]
 
@@ -79,27 +83,33 @@ def _client(kind: Any, bodies: Bodies, stream: bool) -> Any:
     return kind(base_url="http://127.0.0.1:9", api_key="none", http_client=transport)
 
 
-def _cpu_us(call: Callable[[], Any], stream: bool, repeats: int) -> float:
-    times = []
-    for _ in range(4):
+def _cpu_us(calls: list[Callable[[], Any]], stream: bool, repeats: int) -> list[float]:
+    """The mean of each call, which take turns."""
+    totals = [0.0] * len(calls)
+    for _, (number, call) in product(range(repeats), enumerate(calls)):
         start = time.process_time()
-        for _ in range(repeats):
+        for _ in range(_IN_A_ROW):
             answer = call()
             if stream:
                 deque(answer, 0)
-        times.append(time.process_time() - start)
-    return min(times) / repeats * 1e6
+        totals[number] += time.process_time() - start
+    return [total / repeats / _IN_A_ROW * 1e6 for total in totals]
 
 
-def _beside_sdk(api: str, request: Request, words: list[str], repeats: int) -> tuple[float, str, float]:
+def _beside_sdk(name: str, size: int, api: str, request: Request, words: list[str], repeats: int) -> Iterator[Row]:
     write, kind, handler, create = _APIS[api]
     client = _client(kind, write(words), request.stream)
-    request = request._replace(custom={"api": api})
+    request, spoken = request._replace(custom={"api": api}), api_named(api, request)
     ours = partial(handler(client=client), request)
     if (list(ours())[-1] if request.stream else ours()).text != "".join(words):
         raise RuntimeError(f"the {api} handler misread its reply")
-    theirs = partial(create(client), **wire.arguments(request, api))
-    return _cpu_us(ours, request.stream, repeats), "the SDK's create", _cpu_us(theirs, request.stream, repeats)
+    sides = {"ldai": ours, "the SDK's create": partial(create(client), **wire.arguments(request, api))}
+    if not request.stream:
+        sides["its post, unread"] = partial(client.post, spoken.path, body=spoken.write(request), cast_to=_RAW)
+    _cpu_us([*sides.values()], request.stream, 1)
+    mine, *theirs = _cpu_us([*sides.values()], request.stream, repeats)
+    for against, figure in zip(list(sides)[1:], theirs, strict=True):
+        yield Row(f"{api}: {name}", mine, "µs CPU", size, against, figure)
 
 
 def _demo(questions: list[str]) -> Row:
@@ -124,10 +134,8 @@ def rows(seed: int, full: bool) -> Iterator[Row]:
 
     for api in _APIS:
         for turns in (10, 100):
-            ours, peer, theirs = _beside_sdk(api, request(turns, False), words(100), 60)
-            yield Row(f"{api}: a call, by turns", ours, "µs CPU", turns, peer, theirs)
+            yield from _beside_sdk("a call, by turns", turns, api, request(turns, False), words(100), 80)
         for chunks in (200, 2_000):
-            ours, peer, theirs = _beside_sdk(api, request(2, True), words(chunks), 4_000 // chunks)
-            yield Row(f"{api}: a stream, by chunks", ours, "µs CPU", chunks, peer, theirs)
+            yield from _beside_sdk("a stream, by chunks", chunks, api, request(2, True), words(chunks), 6_000 // chunks)
     for count in (200, 2_000) if full else (20, 200):
         yield _demo([f"{''.join(words(8))}{number}?" for number in range(count)])

@@ -119,9 +119,9 @@ def _paced(case: Case, seconds: int) -> Iterator[Row]:
 def _import() -> Row:
     ours, floor = (
         fastest([sys.executable, "-c", code], repeats=9)
-        for code in ("from ldai import Client", "import ldclient, pydantic")
+        for code in ("from ldai import Client", "import ldclient, pydantic_core")
     )
-    return Row("from ldai import Client", ours.wall_s, "s", None, "import ldclient, pydantic", floor.wall_s)
+    return Row("from ldai import Client", ours.wall_s, "s", None, "import ldclient, pydantic_core", floor.wall_s)
 
 
 def rows(seed: int, full: bool) -> Iterator[Row]:

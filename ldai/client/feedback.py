@@ -3,9 +3,7 @@
 import base64
 import math
 import time
-from typing import Literal, NotRequired
-
-from typing_extensions import TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from ldai.core.errors import InputError
 from ldai.core.run import Run, Score

@@ -4,9 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple, Required
-
-from typing_extensions import TypedDict
+from typing import Any, NamedTuple, Required, TypedDict
 
 from ldai.core.messages import Tool
 from ldai.core.validation import InvalidDataError, validate

@@ -1,7 +1,7 @@
 """The handler for Anthropic."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 from ldai.core.messages import Request
 from ldai.core.values import Json, thaw
@@ -17,7 +17,7 @@ class AnthropicHandler(SdkHandler):
     _classes = ("Anthropic", "AsyncAnthropic")
     _home = ".anthropic.com"
     # The HTTP client would send the x-api-key header on to any host that a redirect names.
-    _follows_redirects = False
+    _fixed_options: ClassVar = {"follow_redirects": False}
 
     def _api(self, request: Request) -> Api:
         return MESSAGES

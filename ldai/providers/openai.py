@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from ldai.core.errors import InputError
 from ldai.core.messages import Request
@@ -21,6 +21,8 @@ class OpenAIHandler(SdkHandler):
     _package = "openai"
     _classes = ("OpenAI", "AsyncOpenAI")
     _home = ".openai.com"
+    # Otherwise an admin key in the environment would stand in for a missing API key.
+    _fixed_options: ClassVar = {"security": {"bearer_auth": True}}
 
     def _api(self, request: Request) -> Api:
         return openai_api(request)

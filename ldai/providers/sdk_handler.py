@@ -40,7 +40,7 @@ class SdkHandler(Handler):
     _package: ClassVar[str]
     _classes: ClassVar[tuple[str, str]]
     _home: ClassVar[str]
-    _follows_redirects: ClassVar[bool] = True
+    _fixed_options: ClassVar[dict[str, Any]]
 
     def __init__(
         self, *, base_url: str | None = None, api_key: str | None = None, client: Any = None, async_client: Any = None
@@ -125,9 +125,11 @@ class SdkHandler(Handler):
         return self._unused_async.pop() if mine else None
 
     def _post(self, client: Any, api: Api, request: Request, in_pieces: bool) -> Any:
-        options: dict[str, Any] = {"max_retries": 0} if is_background(request) else {}
-        if not self._follows_redirects:
-            options["follow_redirects"] = False
+        # Left out, each of these is deep-copied by the SDK, which also draws an idempotency key that it never sends.
+        options = dict.fromkeys(("headers", "max_retries", "timeout", "post_parser"), self._sdk.NOT_GIVEN)
+        options.update(self._fixed_options, idempotency_key="")
+        if is_background(request):
+            options["max_retries"] = 0
         if (seconds := parameters.timeout(request)) is not None:
             options["timeout"] = seconds
         if headers := parameters.headers(request):

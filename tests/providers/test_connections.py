@@ -69,6 +69,15 @@ def test_a_deployments_name_stays_inside_its_path(route, builtin):
     assert route.calls.last.request.url.raw_path.startswith(b"/openai/deployments/..%2F..%2Fx%3Fy/chat/completions")
 
 
+def test_an_admin_key_never_stands_in_for_a_missing_api_key(route, builtin, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    monkeypatch.setenv("OPENAI_ADMIN_KEY", "key-of-admin")
+    answer_with(route, CHAT)
+    with pytest.raises(TypeError, match="authentication"):
+        builtin("openai")(ask())
+    assert not route.called
+
+
 def test_a_missing_key_is_named_and_no_other_is_used(route, builtin, monkeypatch):
     monkeypatch.delenv("GROQ_API_KEY")
     with pytest.raises(InputError, match="GROQ_API_KEY"):
