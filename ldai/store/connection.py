@@ -8,15 +8,13 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from ldai.core.errors import StoreError
+from ldai.store.drivers import Connection, connect
 from ldai.store.target import Target
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection, Engine
 
 T = TypeVar("T")
 
@@ -25,8 +23,6 @@ PATIENCE = 30.0
 """Seconds that a command waits for other writers."""
 
 _FORK_WAIT = 6.0
-_FILE_SETTINGS = "PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON; PRAGMA cache_size=-16000;"
-_FILE_SETTINGS += "PRAGMA wal_autocheckpoint=8000; PRAGMA journal_size_limit=67108864"
 _REFUSED = re.compile("authentication failed|no password supplied|does not exist|pg_hba.conf")
 _DAMAGED = "Move the file away to start a new store, or name another."
 _ADVICE = {
@@ -46,31 +42,25 @@ class UnreachableError(StoreError):
     """The server is down or out of reach. Trying again later may work."""
 
 
-def toolkit(name: str) -> Any:
-    """One of this package's modules that import SQLAlchemy, which takes longer than most commands do."""
-    return importlib.import_module(f"ldai.store.{name}")
-
-
 class Database:
-    """It connects on first use. `rows` reads a SQLite file without loading the toolkit."""
+    """It connects on first use."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.lock = threading.RLock()
         self.rows_lock = threading.RLock()
         """Held while rows are made, which may go on beside a transaction. It is never taken inside `lock`."""
-        self._file: sqlite3.Connection | None = None
-        self._inode = 0
-        self._engine: Engine | None = None
+        self._in_transaction = False
         self._key: bytes | None = None
-        self._held: list[object] = []
+        self._held: list[Connection] = []
+        """The connection, while there is one."""
         weakref.finalize(self, _close_all, self._held, os.getpid()).atexit = False
         _databases.add(self)
 
     def key(self, *, create: bool) -> bytes | None:
         """The store's key for hashes, once its schema is up to date. None if there is no store and none is made."""
         with self._guard():
-            if self._file and self._inode != _inode(self.target.address):
+            if self._held and self._held[0].is_gone():
                 self.close()
             if self._key is None:
                 version = self._version()
@@ -83,25 +73,47 @@ class Database:
                 self._key = self._setting("hash_key", bytes.fromhex)
             return self._key
 
-    def rows(self, sql: str, values: Mapping[str, object] | None = None) -> list[Any]:
-        """The result of a query in the SQL that both databases share, with `:name` for each value."""
+    def rows(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        """The result of a query in the SQL that both databases share, with `?` for each value."""
         with self._guard():
-            if self.target.is_file:
-                return self._open_file().execute(sql, values or {}).fetchall()
-            return toolkit("engine").rows(self._open_engine(), sql, values or {})  # type: ignore[no-any-return]
+            return self._run(sql, values).fetchall()  # type: ignore[no-any-return]
 
     @contextlib.contextmanager
-    def transaction(self) -> Iterator["Connection"]:
-        with self._guard(), self._open_engine().begin() as connection:
-            if self.target.is_file:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+    def transaction(self) -> Iterator[Connection]:
+        with self._guard():
+            self._run(self._connection().begin)
+            connection, self._in_transaction = self._connection(), True
+            try:
+                yield connection
+                connection.native.commit()
+            except BaseException:
+                with contextlib.suppress(Exception):
+                    connection.native.rollback()
+                raise
+            finally:
+                self._in_transaction = False
 
     def close(self) -> None:
         """Let go of the connection. The next use opens another."""
         with self.lock:
-            self._file = self._engine = self._key = None
+            self._key = None
             _close_all(self._held)
+
+    def _connection(self) -> Connection:
+        if not self._held:
+            self._held.append(connect(self.target))
+        return self._held[0]
+
+    def _run(self, sql: str, values: Sequence[object] = ()) -> Any:
+        connection = self._connection()
+        try:
+            return connection.run(sql, values)
+        except Exception:
+            # A server that restarted, or that ends idle connections, is no fault while nothing was under way.
+            if self._in_transaction or not (connection.is_server and connection.is_gone()):
+                raise
+        _close_all(self._held)
+        return self._connection().run(sql, values)
 
     def _version(self) -> int:
         if self.target.is_file and not os.path.exists(self.target.address):
@@ -121,27 +133,8 @@ class Database:
         if self.target.is_file:
             _create_private(Path(self.target.address))
             self.rows("PRAGMA journal_mode=WAL")
-        with self.transaction() as connection:
-            toolkit("schema").migrate(connection)
-
-    def _open_file(self) -> sqlite3.Connection:
-        if self._file is None:
-            address = Path(self.target.address).as_uri() + "?mode=rw"
-            # A statement for a whole batch is large, so few are kept. Waits are short, so that a fork is not held up.
-            file = sqlite3.connect(
-                address, timeout=0.5, isolation_level=None, check_same_thread=False, cached_statements=16, uri=True
-            )
-            self._held.append(file)
-            file.executescript(_FILE_SETTINGS)
-            self._file, self._inode = file, _inode(self.target.address)
-        return self._file
-
-    def _open_engine(self) -> "Engine":
-        if self._engine is None:
-            engines = toolkit("engine")
-            self._engine = engines.on_file(self._open_file()) if self.target.is_file else engines.on_server(self.target)
-            self._held.append(self._engine)
-        return self._engine
+        # The SQL toolkit takes longer to import than most commands take to run.
+        importlib.import_module("ldai.store.schema").migrate(self.target)
 
     @contextlib.contextmanager
     def _guard(self) -> Iterator[None]:
@@ -151,9 +144,9 @@ class Database:
             except Exception as error:
                 if (translated := self._translate(getattr(error, "orig", None) or error)) is None:
                     raise
-                if not isinstance(translated, BusyError) or self._file is None:
+                if not isinstance(translated, BusyError):
                     self.close()
-                # The toolkit's own error quotes the statement's values.
+                # The original error may quote the statement's values.
                 raise translated from None
 
     def _translate(self, error: BaseException) -> StoreError | None:
@@ -191,13 +184,6 @@ def _is_about_connecting(error: BaseException) -> bool:
     return any(kind.__name__ in ("OperationalError", "InterfaceError") for kind in type(error).__mro__)
 
 
-def _inode(path: str) -> int:
-    try:
-        return os.stat(path).st_ino
-    except OSError:
-        return 0
-
-
 def _create_private(path: Path) -> None:
     """SQLite would make the file readable by all. Its -wal and -shm files copy this one's mode."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -209,11 +195,10 @@ def _create_private(path: Path) -> None:
             path.chmod(0o600)
 
 
-def _close_all(held: list[Any], owner: int | None = None) -> None:
+def _close_all(held: list[Connection], owner: int | None = None) -> None:
     while held and owner in (None, os.getpid()):
         with contextlib.suppress(Exception):
-            handle = held.pop()
-            handle.close() if isinstance(handle, sqlite3.Connection) else handle.dispose()
+            held.pop().native.close()
 
 
 _databases: weakref.WeakSet[Database] = weakref.WeakSet()
@@ -244,6 +229,7 @@ def _in_child() -> None:
         _abandoned.append(database._held[:])
         database._held.clear()
         database.lock, database.rows_lock = threading.RLock(), threading.RLock()
+        database._in_transaction = False
         database.close()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
+from importlib import import_module
 from itertools import islice
 from typing import TYPE_CHECKING, Self
 
@@ -9,7 +10,7 @@ from ldai.core.errors import InputError, StoreError
 from ldai.core.prices import Prices
 from ldai.core.run import Run, Score
 from ldai.core.values import from_json
-from ldai.store.connection import Database, patiently, toolkit
+from ldai.store.connection import Database, patiently
 from ldai.store.documents import Documents
 from ldai.store.labels import label
 from ldai.store.reading import COLUMNS, PAGE, Names, Reader, Where
@@ -79,7 +80,10 @@ class Store:
     ) -> Iterator[Run]:
         """Runs in order of time, as a stream. `since` is in epoch seconds; `task_type` and `kind` may be lists."""
         where = Where().runs(task_type, kind, status, since)
-        return self.reader.runs(where, newest_first=newest_first, limit=limit) if self.readable() else iter(())
+        if not self.readable():
+            return iter(())
+        runs = self.reader.runs(where, newest_first=newest_first, first_page=PAGE if limit is None else limit)
+        return runs if limit is None else islice(runs, max(limit, 0))
 
     def get(self, id_prefix: str) -> Run:
         """The one run whose id starts like this. Raises InputError if there is none, or more than one."""
@@ -87,10 +91,8 @@ class Store:
         if not self.readable():
             raise StoreError(self.why_empty())
         for start in dict.fromkeys((prefix, prefix.lower())):
-            sql = (
-                f"SELECT id, {COLUMNS.format('r')} FROM ldai_runs r WHERE id >= :low AND id < :high ORDER BY id LIMIT 5"
-            )
-            found = self.reader.rows(sql, {"low": start, "high": start + "\U0010ffff"})
+            sql = f"SELECT id, {COLUMNS.format('r')} FROM ldai_runs r WHERE id >= ? AND id < ? ORDER BY id LIMIT 5"
+            found = self.reader.rows(sql, (start, start + "\U0010ffff"))
             if len(found) == 1 or (found and found[0][0] == start):
                 return self.reader.run(*found[0][1:])
             if found:
@@ -125,7 +127,7 @@ class Store:
             after: tuple[str, ...] = ("", "", "")
             while after:
                 where = Where().among("run_id", chunk).among("source", source).among("name", name)
-                where.add("(run_id, source, name) > ({}, {}, {})", *after)
+                where.add("(run_id, source, name) > (?, ?, ?)", *after)
                 sql = f"SELECT {', '.join(Score._fields)} FROM ldai_scores WHERE {where} ORDER BY 1, 2, 3 LIMIT {PAGE}"
                 page = self.reader.rows(sql, where.values)
                 yield from (Score(*row[:4], from_json(row[4]), row[5]) for row in page)  # type: ignore[call-arg]
@@ -140,7 +142,7 @@ class Store:
             rows := self.reader.rows(f"SELECT task_type FROM ldai_runs WHERE {where} ORDER BY 1 LIMIT 1", where.values)
         ):
             names.append(rows[0][0])
-            where = Where().add("task_type > {}", names[-1])
+            where = Where().add("task_type > ?", names[-1])
         return sorted(names)
 
     def spend(
@@ -165,4 +167,5 @@ class Store:
 
     @cached_property
     def _writer(self) -> "Writer":
-        return toolkit("writing").Writer(self.database)  # type: ignore[no-any-return]
+        # Commands that only read must not pay for the redactor's imports.
+        return import_module("ldai.store.writing").Writer(self.database)  # type: ignore[no-any-return]

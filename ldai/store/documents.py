@@ -4,8 +4,9 @@ from collections.abc import Iterator, MutableMapping
 from typing import Any
 
 from ldai.core.values import Json, from_json, to_json
-from ldai.store.connection import Database, patiently, toolkit
+from ldai.store.connection import Database, patiently
 from ldai.store.labels import label
+from ldai.store.statements import write_document
 
 
 class Documents(MutableMapping[str, Json]):
@@ -18,7 +19,7 @@ class Documents(MutableMapping[str, Json]):
         self._database, self._namespace = database, label(namespace)
 
     def __getitem__(self, name: str) -> Json:
-        for (body,) in self._rows("body", "AND name = :name", name=label(name)):
+        for (body,) in self._rows("body", "AND name = ?", label(name)):
             return from_json(body)
         raise KeyError(name)
 
@@ -36,13 +37,13 @@ class Documents(MutableMapping[str, Json]):
     def __len__(self) -> int:
         return sum(count for (count,) in self._rows("count(*)"))
 
-    def _rows(self, column: str, condition: str = "", **values: str) -> list[Any]:
+    def _rows(self, column: str, condition: str = "", *values: str) -> list[Any]:
         if patiently(lambda: self._database.key(create=False)) is None:
             return []
-        sql = f"SELECT {column} FROM ldai_documents WHERE namespace = :namespace {condition}"
-        return patiently(lambda: self._database.rows(sql, {"namespace": self._namespace, **values}))
+        sql = f"SELECT {column} FROM ldai_documents WHERE namespace = ? {condition}"
+        return patiently(lambda: self._database.rows(sql, (self._namespace, *values)))
 
     def _write(self, name: str, body: str | None) -> None:
         self._database.key(create=True)
         with self._database.transaction() as connection:
-            toolkit("statements").write_document(connection, self._namespace, label(name), body)
+            write_document(connection, self._namespace, label(name), body)

@@ -9,6 +9,7 @@ from ldai.core.errors import InputError
 from ldai.core.run import FATES, Kind, Run, Score
 from ldai.core.values import EMPTY
 from ldai.store.database import Store
+from ldai.store.labels import marks_of
 from ldai.store.reading import PAGE, Where
 
 STATUSES = (*FATES, "abandoned", "pending")
@@ -16,8 +17,8 @@ STATUSES = (*FATES, "abandoned", "pending")
 _GENERATIONS = 3
 _STANDS_ALONE = """(r.parent_id IS NULL OR r.kind = 'replay'
     OR (SELECT 1 FROM ldai_runs p WHERE p.id = r.parent_id) IS NULL)"""
-_NAMES_MODEL = """(lower(r.body) LIKE {}
-    OR r.variation_id IN (SELECT id FROM ldai_variations WHERE lower(body) LIKE {}))"""
+_NAMES_MODEL = """(lower(r.body) LIKE ?
+    OR r.variation_id IN (SELECT id FROM ldai_variations WHERE lower(body) LIKE ?))"""
 
 
 class Family(NamedTuple):
@@ -27,7 +28,7 @@ class Family(NamedTuple):
 
 
 class Filter(NamedTuple):
-    """Which runs to list. `model` is any part of a model's name. The last three are not indexed."""
+    """Which runs to list. `model` is any part of a model's name, and is not indexed."""
 
     task_type: str | None = None
     kind: str | None = None
@@ -41,10 +42,8 @@ class Filter(NamedTuple):
         for name, value, known in (("kind", self.kind, get_args(Kind)), ("status", self.status, STATUSES)):
             if value not in (None, *known):
                 raise InputError(f'There is no {name} "{value}" (known: {", ".join(known)}).')
-        where = Where().runs(self.task_type, self.kind, self.status, self.since)
+        where = Where(marks_of(self.trace_id, self.tags)).runs(self.task_type, self.kind, self.status, self.since)
         # The database rules out most runs by their text, many times faster than `keeps` can.
-        for text in filter(None, (self.trace_id, *self.tags, *self.tags.values())):
-            where.add("r.body LIKE {}", _mention(text))
         return where.add(_NAMES_MODEL, *[_mention(self.model).lower()] * 2) if self.model else where
 
     def keeps(self, run: Run) -> bool:
@@ -79,8 +78,7 @@ def recent(store: Store, wanted: Filter, limit: int) -> list[Family]:
         where.add(_STANDS_ALONE)
     if not store.readable():
         return []
-    scans = wanted.model or wanted.trace_id or wanted.tags
-    runs = store.reader.runs(where, newest_first=True, limit=None if scans else limit)
+    runs = store.reader.runs(where, newest_first=True, first_page=limit)
     found = list(islice(filter(wanted.keeps, runs), limit))
     ids = {run.id for run in found}
     return _families(store, [run for run in found if run.parent_id not in ids or run.kind == "replay"], replays=False)

@@ -17,7 +17,7 @@ from ldai.core.log import logger
 from ldai.core.redaction import default_redactor
 from ldai.core.run import Run, Score
 from ldai.store.connection import BusyError, Database, UnreachableError
-from ldai.store.rows import Batch
+from ldai.store.statements import Batch
 from ldai.store.target import Location, Target, find_target
 from ldai.store.writing import Writer
 
@@ -86,7 +86,7 @@ class Recorder:
             made = deque(self._make(items))
         # Freeing each run as its row is made keeps the garbage collector from running every few runs.
         items.clear()
-        free = threading.Semaphore()
+        free = threading.Lock()
         try:
             key = self._retry(self._writer.open)
             while made:
@@ -103,7 +103,7 @@ class Recorder:
         finally:
             free.acquire()
 
-    def _commit(self, batch: Batch, count: int, skipped: list[Exception], free: threading.Semaphore) -> None:
+    def _commit(self, batch: Batch, count: int, skipped: list[Exception], free: threading.Lock) -> None:
         try:
             self._retry(partial(self._writer.commit, batch))
         except LdaiError as error:

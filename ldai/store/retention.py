@@ -7,10 +7,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from ldai.core.errors import InputError, StoreError
-from ldai.store.connection import BusyError, patiently, toolkit
+from ldai.store import statements
+from ldai.store.connection import BusyError, patiently
 from ldai.store.database import Store
+from ldai.store.labels import context_identity, conversation_identity, marks_of
 from ldai.store.reading import PAGE, Where
-from ldai.store.rows import context_identity, conversation_identity
 from ldai.store.spend import calls_of
 
 
@@ -27,7 +28,7 @@ def prune(store: Store, before: float, *, dry_run: bool = False, progress: Progr
     """Delete the runs that started before an epoch time."""
     if not store.readable():
         return Deleted()
-    deleted = _delete(store, Where().add("r.started_at < {}", before), dry_run, progress)
+    deleted = _delete(store, Where().add("r.started_at < ?", before), dry_run, progress)
     if not dry_run:
         patiently(partial(_sweep, store, before, before))
     return deleted
@@ -49,7 +50,7 @@ def forget(
         return Deleted()
     secret = patiently(lambda: store.database.key(create=False)) or b""
     name = context_identity(kind, key, secret) if key else conversation_identity(conversation or "", secret)
-    deleted = _delete(store, Where().add("r.identities LIKE {}", f"%{name}%"), dry_run, progress)
+    deleted = _delete(store, Where().add("r.identities LIKE ?", f"%{name}%"), dry_run, progress)
     if not dry_run:
         patiently(partial(_sweep, store, None, time.time() if deleted.runs else 0))
     return deleted
@@ -92,22 +93,26 @@ def _count(store: Store, ids: list[str]) -> Deleted:
 
 
 def _delete_batch(store: Store, ids: list[str]) -> Deleted:
-    statements = toolkit("statements")
     with store.database.transaction() as connection:
         gone, scores = statements.delete_runs(connection, ids)
-        calls = []
-        for variation_id, body in gone:
+        calls, marks = [], []
+        for started_at, seq, variation_id, body in gone:
             try:
-                calls += calls_of(store.reader.run(None, variation_id, body))
+                run = store.reader.run(None, variation_id, body)
             except StoreError:
                 continue  # A damaged run must still be deletable.
-        statements.take_spend(connection, calls)
+            calls += calls_of(run)
+            marks += [(mark, started_at, seq) for mark in marks_of(run.trace_id, run.tags)]
+        statements.add_spend(connection, calls, -1)
+        statements.delete_marks(connection, marks)
+        for variation_id in {row[2] for row in gone} - {None}:
+            statements.delete_if_unused(connection, variation_id)
     return Deleted(len(gone), scores)
 
 
 def _sweep(store: Store, scores_before: float | None, cache_before: float) -> None:
     with store.database.transaction() as connection:
-        toolkit("statements").sweep(connection, scores_before, cache_before)
+        statements.sweep(connection, scores_before, cache_before)
     if store.database.target.is_file:
         _empty_log(store)
 

@@ -1,15 +1,14 @@
 """Turns runs and scores into rows: fingerprinted, priced, and then redacted."""
 
 import math
-import re
 import time
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any
 
 from ldai.core.context import Context
 from ldai.core.ids import digest
 from ldai.core.messages import Request
-from ldai.core.pairing_keys import fingerprints, identity
+from ldai.core.pairing_keys import fingerprints
 from ldai.core.prices import Prices
 from ldai.core.redaction import Redactor
 from ldai.core.run import ModelStep, Run, Score
@@ -17,56 +16,17 @@ from ldai.core.run_format import NO_BASE, base_data, base_of, run_data, variatio
 from ldai.core.run_redaction import private_values
 from ldai.core.values import to_json
 from ldai.core.variation import Variation
-from ldai.store.labels import label
-from ldai.store.spend import Call, calls_of
+from ldai.store.encoding import encode
+from ldai.store.labels import context_identity, conversation_identity, label, marks_of
+from ldai.store.spend import calls_of
+from ldai.store.statements import ENDED, NEVER_RAN, PENDING, Batch, RunRow, ScoreRow
 
-# A row gives way only to one of a later stage.
-PENDING, NEVER_RAN, ENDED = 0, 1, 2
 _NEVER_RAN = frozenset({"lost", "dropped", "cancelled", "paused", "over_budget"})
-_HASHED = re.compile(r"hash:[0-9a-f]{32}")
 _REMEMBERED = 4096
-
-
-class RunRow(NamedTuple):
-    """The columns of `ldai_runs`, and then what the run adds to the totals of spend."""
-
-    id: str
-    kind: str
-    task_type: str
-    status: str
-    stage: int
-    started_at: float
-    due_at: float | None
-    parent_id: str | None
-    variation_id: str | None
-    identities: str | None
-    body: str
-    calls: list[Call]
-
-
-class ScoreRow(NamedTuple):
-    run_id: str
-    source: str
-    name: str
-    value: float
-    reasoning: str
-    created_at: float
-
-
-class Batch(NamedTuple):
-    """What one transaction writes. A run or a score that comes twice is here once."""
-
-    runs: dict[str, RunRow]
-    variations: dict[str, str]
-    scores: dict[tuple[str, str, str], ScoreRow]
-
-
-def context_identity(kind: str, name: str, key: bytes) -> str:
-    return identity(f"context/{kind}/{name}", key)
-
-
-def conversation_identity(name: str, key: bytes) -> str:
-    return name if _HASHED.fullmatch(name) else f"hash:{identity(f'conversation/{name}', key)}"
+_STEPS, _CONTEXT, _CONVERSATION, _PRIVATE, _HASHES = map(
+    Run._fields.index, ("steps", "context", "conversation_id", "private", "fingerprints")
+)
+_new = tuple.__new__
 
 
 class RowMaker:
@@ -85,7 +45,7 @@ class RowMaker:
         if private := private_values(item) or self._private.get(item.parent_id or "", ()):
             self._remember(private, item.id, item.parent_id)
         self._add_run(batch, item, key, redactor, private, item.started_at)
-        for shadow in item.pending_shadows():
+        for shadow in item.pending_shadows() if item.shadows else ():
             self._add_run(batch, shadow, key, redactor, private, item.started_at + item.duration_ms / 1000)
 
     def _remember(self, private: tuple[str, ...], *run_ids: str | None) -> None:
@@ -100,16 +60,17 @@ class RowMaker:
         stage = PENDING if status == "pending" else NEVER_RAN if not run.steps and status in _NEVER_RAN else ENDED
         if (earlier := batch.runs.get(run_id)) and earlier.stage >= stage:
             return
-        identities = _identities(run.context, key) if run.context else ""
-        if conversation := run.conversation_id:
-            conversation = conversation_identity(str(conversation), key)
-            identities += conversation
+        fields: list[Any] = list(run)  # This is several times faster than `_replace`.
         price = self._prices.of_step
-        steps = tuple([ModelStep(*step[:6], price(step)) if type(step) is ModelStep else step for step in run.steps])
-        hashes = run.fingerprints or fingerprints(run, key)
-        run = redactor.run(
-            run._replace(steps=steps, fingerprints=hashes, conversation_id=conversation, context=None, private=private)
+        identities = _identities(run.context, key) if run.context else ""
+        if run.conversation_id:
+            fields[_CONVERSATION] = conversation_identity(str(run.conversation_id), key)
+            identities += fields[_CONVERSATION]
+        fields[_STEPS] = tuple(
+            [_new(ModelStep, (*step[:6], price(step))) if type(step) is ModelStep else step for step in run.steps]
         )
+        fields[_HASHES], fields[_CONTEXT], fields[_PRIVATE] = run.fingerprints or fingerprints(run, key), None, private
+        run = redactor.run(_new(Run, fields))
         variation_id, variation, base = _stored(run.variation) if run.variation else (None, "", NO_BASE)
         batch.runs[run_id] = RunRow(
             run_id,
@@ -122,8 +83,9 @@ class RowMaker:
             run.parent_id and label(run.parent_id),
             variation_id,
             identities or None,
-            to_json(run_data(run, base)),
+            encode(run_data(run, base)).decode(),
             calls_of(run),
+            marks_of(run.trace_id, run.tags) if run.trace_id or run.tags else (),
         )
         if variation_id:
             batch.variations[variation_id] = variation

@@ -23,8 +23,8 @@ _NO_USAGE = Usage()
 _SHARE = {"primary": "served", "recorded": "served"}
 _SUMS = f"""
     SELECT {", ".join(GROUPS)}, {", ".join(f"sum({name})" for name in FIGURES)} FROM (
-        SELECT * FROM ldai_spend WHERE span = {HOUR} AND start >= :hour
-        UNION ALL SELECT * FROM ldai_spend WHERE span = {MINUTE} AND start >= :minute AND start < :hour
+        SELECT * FROM ldai_spend WHERE span = {HOUR} AND start >= ?
+        UNION ALL SELECT * FROM ldai_spend WHERE span = {MINUTE} AND start >= ? AND start < ?
     ) AS recent GROUP BY {", ".join(GROUPS)}
 """
 
@@ -85,7 +85,8 @@ def read_spend(database: Database, since: float, by: By, prices: Prices, task_ty
     """Spend from the start of the minute that holds `since`, dearest first. The user's own prices win."""
     minute = int(max(since, -_LARGEST) // MINUTE) * MINUTE
     groups: dict[tuple[str, str], list[Spend]] = {}
-    for row in database.rows(_SUMS, {"minute": minute, "hour": minute + -minute % HOUR}):
+    hour = minute + -minute % HOUR
+    for row in database.rows(_SUMS, (hour, minute, hour)):
         kind, task, variation, model, answered_by = row[:5]
         calls, metered, priced, *tokens = map(int, row[5:-1])
         usage, cost = Usage(*tokens), float(row[-1])

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 
 from ldai.core.redaction import default_redactor
 from ldai.core.run import Run, Score
-from ldai.store.connection import Database, toolkit
-from ldai.store.rows import Batch, RowMaker
+from ldai.store.connection import Database
+from ldai.store.rows import RowMaker
+from ldai.store.statements import Batch, RepeatedError, unstored, write
 
 
 class Writer:
@@ -34,5 +35,10 @@ class Writer:
 
     def commit(self, batch: Batch) -> int:
         """Gives the number of new runs. Committing a batch again changes nothing."""
-        with self._database.transaction() as connection:
-            return int(toolkit("statements").write(connection, batch))
+        try:
+            with self._database.transaction() as connection:
+                write(connection, batch, runs := list(batch.runs.values()))
+        except RepeatedError:  # Looking first would cost every batch a query, and few have a run that is stored.
+            with self._database.transaction() as connection:
+                write(connection, batch, runs := unstored(connection, batch))
+        return len(runs)

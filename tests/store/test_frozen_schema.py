@@ -11,8 +11,9 @@ from ldai.core import run_format
 from ldai.core.messages import Message, Response, Tool, ToolCall, Usage
 from ldai.core.run import Fingerprints, Run, Score
 from ldai.core.shadow import ShadowLink
-from ldai.store import connection
+from ldai.store import connection, schema
 from ldai.store.database import Store
+from ldai.store.families import Filter, recent
 from ldai.store.retention import Deleted, forget
 from tests.support.stored_runs import agent, served, user
 
@@ -40,7 +41,7 @@ def old(target):
 
 def shape(store):
     assert store.exists()
-    with store.database.transaction() as db:
+    with schema.transaction(store.database.target) as db:
         tables = inspect(db)
         return {
             name: (
@@ -65,6 +66,7 @@ def test_a_store_of_version_1_reads_as_it_was_written(old):
     assert run.steps[-1].request.messages[-2] == Message("assistant", "", (call,))
     assert list(old.scores()) == [Score("p-1", "judge", "tone", 0.8, "Polite.", AT)]
     assert [(row.share, row.calls) for row in old.spend()] == [("served", 3), ("shadow", 1)]
+    assert [found.run.id for found in recent(old, Filter(tags={"env": "dev"}), 9)] == ["p-1"]
     assert dict(old.documents("notes")) == {"a": {"n": 1}}
 
 

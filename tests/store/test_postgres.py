@@ -29,6 +29,18 @@ def test_a_restart_of_the_server_loses_nothing_that_fits_the_buffer(postgres, ca
     assert PASSWORD not in caplog.text
 
 
+def test_a_connection_that_the_server_ended_while_idle_is_opened_again_without_a_word(postgres, caplog):
+    url = postgres.new_database()
+    others = "SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE datname = current_database()"
+    with closing(recorder_for(url)) as recorder, Store(url) as store, Store(url) as admin:
+        for count in (1, 2):
+            recorder.add(served())
+            assert recorder.flush(60)
+            assert len(list(store.runs())) == count
+            assert admin.database.rows(f"{others} AND pid <> pg_backend_pid()")
+    assert (recorder.errors, caplog.records) == (0, [])
+
+
 def test_a_wrong_password_is_counted_at_once(postgres, caplog):
     with closing(recorder_for(postgres.url().replace(PASSWORD, "wrong-Pa55"))) as recorder:
         recorder.add(served())

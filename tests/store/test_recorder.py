@@ -141,7 +141,7 @@ def test_after_kill_9_in_the_middle_of_a_write_the_store_has_all_that_was_commit
         assert recorder.flush(60)
         def hang(*_):
             print(flush=True); sys.stdin.read()
-        statements._add_spend = hang
+        statements.add_spend = hang
         # With so small a cache, the rows of the open transaction are already in the files.
         if recorder._database.target.is_file: recorder._database.rows("PRAGMA cache_size=5")
         for _ in range(100): recorder.add(note(text="word " * 999))
@@ -193,7 +193,7 @@ def test_forked_children_write_beside_their_parent_and_after_it_has_gone(target)
 
 def test_workers_that_start_together_migrate_once_and_lose_nothing_while_one_reads(store, target):
     script = """
-        import ldai.store.statements
+        import ldai.store.schema
         for _ in range(3):
             if os.fork() == 0: break
         else:

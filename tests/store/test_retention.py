@@ -6,6 +6,7 @@ import pytest
 from ldai.core.context import Context
 from ldai.core.run import Score
 from ldai.store.database import Store
+from ldai.store.families import Filter, recent
 from ldai.store.retention import Deleted, compact, forget, prune
 from tests.support.stored_runs import everything, finished, served, shadow, user, variation
 
@@ -54,6 +55,17 @@ def test_prune_removes_old_runs_with_their_spend_scores_and_variations(store):
     assert "gone" not in everything(store)
     assert [run.variation.key for run in store.runs()] == ["large"]
     assert [(row.calls, round(row.cost, 9)) for row in store.spend()] == [(1, 0.0035)]
+
+
+def test_tags_are_found_across_pages_and_go_with_their_runs(store):
+    def found(**tags):
+        return [each.run.started_at for each in recent(store, Filter(tags=tags), 1000)]
+
+    store.write([served(at=at, tags={"env": "dev", "third": str(at % 3)}, trace_id="t") for at in range(900)])
+    assert found(env="dev", third="0") == list(range(897, -1, -3))
+    prune(store, 600)
+    assert found(third="0", env="dev") == list(range(897, 599, -3))
+    assert store.database.rows("SELECT count(*) FROM ldai_marks") == [(3 * 300,)]
 
 
 def test_an_interrupted_prune_keeps_its_totals_right_and_a_second_one_finishes(store):

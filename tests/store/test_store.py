@@ -4,7 +4,6 @@ import time
 from contextlib import closing
 
 import pytest
-from sqlalchemy import event
 
 from ldai.core.errors import InputError, StoreError
 from ldai.core.messages import Tool, Usage
@@ -210,14 +209,13 @@ def test_damaged_rows_give_a_clear_error(tmp_path, cli, damage):
     assert (code, store.name in err, "is damaged" in err) == (2, True, True)
 
 
-def test_a_batch_takes_a_few_statements_however_many_runs_it_has(store):
+def test_a_batch_takes_a_few_statements_however_many_runs_it_has(store, monkeypatch):
     store.write([])
     with store.database.transaction() as db:
-        statements = []
-        event.listen(db.engine, "before_cursor_execute", lambda *args: statements.append(args[-1]))
-    assert store.write([served(shadows=(shadow(), shadow(name="s2"))) for _ in range(400)]) == 1200
-    assert len(statements) < 10
-    assert not any(statements), "none may be sent row by row"
+        statements, run = [], db.run
+        monkeypatch.setattr(db, "run", lambda *args: statements.append(args) or run(*args))
+    assert store.write([served(shadows=(shadow(), shadow(name="s2")), tags={"a": "b"}) for _ in range(400)]) == 1200
+    assert 0 < len(statements) < 10
 
 
 def test_an_older_schema_is_upgraded_and_a_newer_one_refused(store, target, monkeypatch):
@@ -231,7 +229,18 @@ def test_an_older_schema_is_upgraded_and_a_newer_one_refused(store, target, monk
         Store(target).runs()
 
 
-@pytest.mark.parametrize("command", [["traces"], ["traces", "--status", "lost"], ["inspect", "r"], ["cost"]])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "traces",
+        "traces --status lost",
+        "traces --tag no=such",
+        "traces --tag env=dev",
+        "traces --trace t",
+        "inspect r",
+        "cost",
+    ],
+)
 def test_looking_does_the_same_work_on_a_store_of_any_size(tmp_path, cli, monkeypatch, command):
     steps, connect, now = [], sqlite3.connect, time.time()
 
@@ -243,9 +252,10 @@ def test_looking_does_the_same_work_on_a_store_of_any_size(tmp_path, cli, monkey
     work = []
     for size in (30, 600):
         with closing(Store(tmp_path / f"{size}.db")) as store:
-            store.write([served(id="r"), *(served(at=now - 9999 - n / 99, shadows=(shadow(),)) for n in range(size))])
+            older = (served(at=now - 9999 - n / 99, shadows=(shadow(),), tags={"env": "dev"}) for n in range(size))
+            store.write([served(id="r", trace_id="t"), *older])
         with monkeypatch.context() as patch:
             patch.setattr(sqlite3, "connect", counting)
-            assert cli(*command, "--db", store.name).code == 0
+            assert cli(*command.split(), "--db", store.name).code == 0
         work.append(len(steps) - sum(work))
     assert 0 < work[1] <= 1.5 * work[0]

@@ -60,5 +60,5 @@ def agent(turns=2, result="shipped", argument="42", at=None):
 
 def everything(store):
     """The text of every row of every table."""
-    tables = ("runs", "variations", "scores", "spend", "documents")
+    tables = ("runs", "marks", "variations", "scores", "spend", "documents")
     return repr([tuple(row) for table in tables for row in store.database.rows(f"SELECT * FROM ldai_{table}")])

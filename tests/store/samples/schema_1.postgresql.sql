@@ -24,6 +24,12 @@ CREATE INDEX ldai_runs_by_task ON ldai_runs (task_type, started_at, seq);
 CREATE INDEX ldai_runs_by_status ON ldai_runs (status, started_at, seq) WHERE status <> 'completed';
 CREATE INDEX ldai_runs_by_time ON ldai_runs (started_at, seq);
 CREATE INDEX ldai_runs_by_parent ON ldai_runs (parent_id) WHERE parent_id IS NOT NULL;
+CREATE TABLE ldai_marks (
+    mark BIGINT NOT NULL,
+    started_at DOUBLE PRECISION NOT NULL,
+    seq BIGINT NOT NULL,
+    PRIMARY KEY (mark, started_at, seq)
+);
 CREATE TABLE ldai_variations (
     id TEXT NOT NULL,
     body TEXT NOT NULL,
