@@ -3,11 +3,10 @@
 import importlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from os import PathLike
-from pathlib import Path
 from typing import Any, TypeVar
 
 from ldai.core.errors import InputError
@@ -27,20 +26,24 @@ _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 @dataclass(frozen=True)
 class Document:
-    """A parsed file. Its errors read `name:line: field: cause`."""
+    """A parsed file. Its errors read `name:line: field: cause`. `tree` is the root node of YAML."""
 
     name: str
     text: str
     data: Json
+    tree: Any = field(default=None, repr=False, compare=False)
 
     def line(self, location: Location) -> int | None:
         """The line, from 1, of the value at `location`, or of the nearest thing around it that exists."""
-        node, line = self._tree, None
+        if self.text and is_json_name(self.name):
+            return self._json_line(location)
+        node, line = self.tree, None
         for step in location:
             if node is None or node.id == "scalar":
                 break
             if node.id == "mapping":
-                start, node = next(((k, v) for k, v in node.value if k.value == str(step)), (None, None))
+                # Merged keys come first, and a mapping's own win.
+                start, node = next(((k, v) for k, v in reversed(node.value) if k.value == str(step)), (None, None))
             else:
                 start = node = node.value[step] if isinstance(step, int) and step < len(node.value) else None
             line = start.start_mark.line + 1 if start else line
@@ -59,15 +62,24 @@ class Document:
         except InvalidDataError as error:
             raise InputError("\n".join(self.describe(*problem) for problem in error.problems[:20])) from None
 
+    def _json_line(self, location: Location) -> int | None:
+        span = root = self._json_root
+        for step in location:
+            if not span.children:
+                importlib.import_module("ldai.core.outline").open_json(self.text, span)
+            if step not in span.children:
+                break
+            span = span.children[step]
+        return None if span is root else self.text.count("\n", 0, span.lead) + 1
+
     @cached_property
-    def _tree(self) -> Any:
-        # JSON is YAML, but for tabs, so one parser gives the lines of both.
-        yaml = _yaml()
-        try:
-            small = len(self.text) <= MAX_YAML_BYTES
-            return yaml.YAML(typ="safe", pure=True).compose(self.text.replace("\t", " ")) if small else None
-        except yaml.YAMLError:
-            return None
+    def _json_root(self) -> Any:
+        return importlib.import_module("ldai.core.outline").json_span(self.text)
+
+
+def is_json_name(name: str) -> bool:
+    """Whether a file is read as JSON. Any other is read as YAML 1.2."""
+    return name.lower().endswith(".json")
 
 
 def read_text(path: str | PathLike[str], max_bytes: int = MAX_BYTES) -> str:
@@ -87,17 +99,16 @@ def read_text(path: str | PathLike[str], max_bytes: int = MAX_BYTES) -> str:
 
 
 def read_document(path: str | PathLike[str]) -> Document:
-    """Parse a file: as JSON if its name ends in .json, otherwise as YAML 1.2."""
     return parse_document(read_text(path), str(path))
 
 
 def parse_document(text: str, name: str) -> Document:
     try:
-        data = _load_json(text, name) if Path(name).suffix.lower() == ".json" else _load_yaml(text, name)
+        data, tree = (_load_json(text, name), None) if is_json_name(name) else _load_yaml(text, name)
         _check_size(data, name)
     except RecursionError:
         raise InputError(f"{name}: nested more than {MAX_DEPTH} levels deep.") from None
-    return Document(name, text, data)
+    return Document(name, text, data, tree)
 
 
 def _load_json(text: str, name: str) -> Json:
@@ -128,22 +139,18 @@ def _too_many_values(name: str) -> InputError:
     return InputError(f"{name}: holds more than {MAX_VALUES:,} values, aliases expanded.")
 
 
-def _yaml() -> Any:
-    # The YAML library takes longer to import than a JSON file takes to read.
-    return importlib.import_module("ruamel.yaml")
-
-
-def _load_yaml(text: str, name: str) -> Json:
+def _load_yaml(text: str, name: str) -> tuple[Json, Any]:
     if len(text) > MAX_YAML_BYTES:
         raise InputError(f"{name}: larger than the limit of {MAX_YAML_BYTES // 2**20} MiB for YAML. Use JSON.")
-    yaml = _yaml()
+    # The YAML library takes longer to import than a JSON file takes to read.
+    yaml = importlib.import_module("ruamel.yaml")
     loader = yaml.YAML(typ="safe", pure=True)
     loader.max_depth = MAX_DEPTH
     try:
         if (tree := loader.compose(text)) is None:
-            return None
+            return None, None
         _expanded_size(tree, {}, name)
-        return loader.constructor.construct_document(tree)
+        return loader.constructor.construct_document(tree), tree
     except InputError:
         raise
     except yaml.composer.MaxDepthExceededError:

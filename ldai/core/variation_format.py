@@ -46,11 +46,6 @@ class _Variation(TypedDict, total=False):
     evaluationMetricKeys: list[str] | None
 
 
-def warm_up() -> None:
-    """Build the validator now, so that the first request does not."""
-    validate(_Variation, {"model": {"name": ""}, "provider": {"name": ""}})
-
-
 def is_enabled(value: Json) -> bool:
     meta = value.get("_ldMeta") if isinstance(value, Mapping) else None
     return isinstance(meta, Mapping) and meta.get("enabled") is True

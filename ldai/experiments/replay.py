@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from ldai.compare.api import compare
 from ldai.compare.result import Comparison
 from ldai.core.errors import InputError
 from ldai.core.redaction import default_redactor
@@ -82,8 +81,9 @@ def replay(
                 # They are redacted already, and doing it again would change nothing.
                 write_records(output, records_of((run, ()) for run in runs))
             return Replay(runs, None, Spend(), 0, traffic.skipped, (*traffic.notes, _NOT_TESTED))
-        # Only live replays need the engine and the providers.
+        # Only live replays need the engine, the providers and the comparison.
         live = importlib.import_module("ldai.experiments.replay_pairs")
+        compare = importlib.import_module("ldai.compare.api").compare
         experiment, unfinished = ["replay", candidate.fingerprint, recorded[0].id], [*filter(_has_turns_left, orders)]
         with live.Replayer(setup, experiment, walk, retries_failures=True) as replayer:
             pairs, notes = live.replay_pairs(replayer, unfinished, AS_RECORDED, rerun_baseline)

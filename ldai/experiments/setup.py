@@ -6,7 +6,6 @@ from threading import Event
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from ldai.compare import options as comparison
-from ldai.compare.api import harms
 from ldai.core.errors import InputError
 from ldai.core.prices import Prices, read_prices
 from ldai.core.run import Run
@@ -36,7 +35,8 @@ class Setup:
         self.budget = Budget(self.prices, options.get("max_cost"))
         self.backend = choose_backend(options, default_backend)
         self._judge_left: float = self._given.get("judge_max_cost", math.inf)
-        harms([], **self.comparing)
+        if self.backend:
+            importlib.import_module("ldai.compare.api").harms([], **self.comparing)
 
     def __enter__(self) -> Self:
         return self

@@ -18,7 +18,7 @@ from ldai.flags.entries import typed_value, written_end
 from ldai.flags.file import FileDataSource
 from ldai.flags.local_shadows import snapshot_of
 from ldai.flags.mistakes import mapping
-from ldai.flags.reading import FilePath, flag_named, read_flags
+from ldai.flags.reading import FilePath, flag_named
 
 
 class ShadowChoice(NamedTuple):
@@ -72,9 +72,10 @@ def explain(path: FilePath, key: str, given: JsonObject, shadows: FilePath | Non
     context = read_context(given, Privacy())
     if not context.key:
         raise InputError(f"The context is invalid: {context.native.error}. Give it a key, as in --context key=u1.")
-    flag = flag_named(read_flags(path), key, path)
+    source = FileDataSource(path)
+    flag = flag_named({"flags": source.flags()}, key, path)
     local = snapshot_of(read_document(shadows)) if shadows else None
-    settings = ldclient.Config("local", update_processor_class=FileDataSource(path), send_events=False)
+    settings = ldclient.Config("local", update_processor_class=source, send_events=False)
     with ldclient.LDClient(settings) as client:
         detail = client.variation_detail(key, context.native, None)
     slot = slot_of(detail.reason)
@@ -89,8 +90,8 @@ def explain(path: FilePath, key: str, given: JsonObject, shadows: FilePath | Non
     sources = [(path, detail.value.get("shadowConfiguration"))]
     sources += [(shadows, local.configuration(key, slot, served))] if shadows and local else []
     choices = tuple(
-        _choice(entry, context.key, str(source))
-        for source, configuration in sources
+        _choice(entry, context.key, str(file))
+        for file, configuration in sources
         for entry in (parse_shadows(configuration, slot, served) if slot else ())
     )
     return found._replace(variation=served.key, provider=served.provider, model=served.model, shadows=choices)

@@ -9,6 +9,7 @@ from ldclient.interfaces import DataSourceState, FeatureStore, UpdateProcessor
 from ldclient.versioned_data_kind import FEATURES, SEGMENTS
 
 from ldai.core.documents import Document
+from ldai.core.values import Json
 from ldai.flags.reading import FilePath, flags_of
 from ldai.flags.watching import WatchedFile
 
@@ -23,6 +24,10 @@ class FileDataSource:
 
     def __init__(self, path: FilePath) -> None:
         self._file = WatchedFile(path, _decode)
+
+    def flags(self) -> dict[str, Json]:
+        """The file's flags as they are now, in LaunchDarkly's format."""
+        return {key: flag.to_json_dict() for key, flag in self._file.current[FEATURES].items()}
 
     def __call__(self, config: Config, store: FeatureStore, ready: Event) -> UpdateProcessor:
         return _Processor(self._file, config, store, ready)

@@ -7,12 +7,12 @@ import json
 import re
 from collections.abc import Iterator
 
-from ldai.core.documents import Document, parse_document
+from ldai.core.documents import Document, is_json_name, parse_document
 from ldai.core.errors import InputError
+from ldai.core.outline import Span, outline
 from ldai.core.validation import Location
 from ldai.core.values import Json
 from ldai.flags.mistakes import value_at
-from ldai.flags.outline import Span, outline
 from ldai.flags.short_form import plain
 
 _LINE = re.compile(r"( *)(.*)\n?")
@@ -76,12 +76,8 @@ def _without_empty(data: Json, at: Location) -> Json:
     return data
 
 
-def _is_json(document: Document) -> bool:
-    return document.name.lower().endswith(".json")
-
-
 def _insertions(document: Document, at: Location, addition: Json) -> Iterator[str]:
-    text, is_json = document.text, _is_json(document)
+    text, is_json = document.text, is_json_name(document.name)
     newline = "\r\n" if "\r\n" in text else "\n"
     *above, span = outline(text, is_json, at)
     last = next(reversed(span.children.values()), None)
@@ -119,7 +115,7 @@ def _insertions(document: Document, at: Location, addition: Json) -> Iterator[st
 
 def _removals(document: Document, at: Location) -> Iterator[str]:
     text = document.text
-    *_, parent, span = outline(text, _is_json(document), at)
+    *_, parent, span = outline(text, is_json_name(document.name), at)
     if parent.is_block:
         lead = _lead(text, parent, span)
         start, end = lead - _column(text, lead), _block_end(text, lead)

@@ -7,7 +7,7 @@ from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
 from ldai.background.lifecycle import start_thread
-from ldai.core.documents import Document, parse_document, read_text
+from ldai.core.documents import Document, is_json_name, parse_document, read_text
 from ldai.core.errors import InputError
 from ldai.core.log import logger
 
@@ -97,7 +97,7 @@ class WatchedFile(Generic[T]):
 
     def _looks_cut(self, text: str) -> bool:
         """The first half of a YAML file is often valid YAML. A lost last newline is the only sign of it."""
-        is_json = self._name.lower().endswith(".json")
+        is_json = is_json_name(self._name)
         return not is_json and bool(text) and self._good_text.endswith("\n") and not text.endswith(("\n", "}"))
 
     def _take(self, text: str, unreadable: str) -> None:
