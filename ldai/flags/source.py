@@ -17,6 +17,7 @@ from ldai.core.values import Json
 from ldai.core.variation import Variation
 from ldai.core.variation_format import is_enabled, parse_variation
 from ldai.flags.context import AnyContext, read_context
+from ldai.flags.evaluation_costs import lighter_store, unlock_hooks
 from ldai.flags.undelivered import Undelivered
 
 _URI_VARIABLES = {"base_uri": "LD_BASE_URI", "stream_uri": "LD_STREAM_URI", "events_uri": "LD_EVENTS_URI"}
@@ -153,6 +154,7 @@ def _start(flags: str | os.PathLike[str] | None, sdk_key: str | None, options: d
         sdk_key = os.environ.get("LD_SDK_KEY")
     start_wait = options.pop("start_wait", 5)
     defaults: dict[str, Any] = {"events_max_pending": _MAX_PENDING_EVENTS, "flush_interval": _FLUSH_SECONDS}
+    defaults["feature_store"] = lighter_store()
     if flags is not None:
         source = import_module("ldai.flags.file").FileDataSource(flags)
         defaults |= {"sdk_key": "local", "update_processor_class": source, "send_events": False}
@@ -168,7 +170,8 @@ def _start(flags: str | os.PathLike[str] | None, sdk_key: str | None, options: d
         settings = ldclient.Config(**(defaults | options))
     except TypeError as error:
         raise errors.InputError(f"ld_options: {error}.") from None
-    return ldclient.LDClient(settings, start_wait)
+    unlock_hooks(client := ldclient.LDClient(settings, start_wait))
+    return client
 
 
 def _no_value(key: str, context: Context, reason: Mapping[str, Any]) -> errors.ConfigError:
