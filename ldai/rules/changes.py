@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ldai.core.run import Run
 from ldai.rules.gate import Violation, check
-from ldai.rules.policy import Policy, parse_rule
+from ldai.rules.policy import Policy, Rule, parse_rule
 
 
 class RuleChanges(NamedTuple):
@@ -16,10 +17,10 @@ class RuleChanges(NamedTuple):
     fixes: list[Violation]
 
 
-def _with_formulas_as_rules(policy: Policy) -> Policy:
-    """The same policy, in which a false formula is a violation of severity error."""
-    sources = ({"id": formula.text, "kind": "ltl_formula", "formula": formula.text} for formula in policy.formulas)
-    return Policy((*policy.rules, *map(parse_rule, sources)))
+@lru_cache(maxsize=256)
+def _as_rule(formula: str) -> Rule:
+    """A false formula is a violation of severity error."""
+    return parse_rule({"id": formula, "kind": "ltl_formula", "formula": formula})
 
 
 def rule_changes(baseline: Sequence[Run], candidate: Sequence[Run], policy: Policy) -> RuleChanges:
@@ -29,7 +30,7 @@ def rule_changes(baseline: Sequence[Run], candidate: Sequence[Run], policy: Poli
     to make the baseline's mistake has not regressed.
     """
     if policy.formulas:
-        policy = _with_formulas_as_rules(policy)
+        policy = Policy((*policy.rules, *(_as_rule(formula.text) for formula in policy.formulas)))
     before, after = (
         [found for found in check(runs, policy).violations if not found.is_echo] for runs in (baseline, candidate)
     )

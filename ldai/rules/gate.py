@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import groupby
-from operator import countOf, itemgetter
+from itertools import groupby, islice
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -115,7 +115,8 @@ def gate(
 def _check_records(records: list[JsonObject], policy: Policy) -> GateResult:
     if policy.skims:
         with suppress(IrregularError, KeyError, TypeError):
-            skimmer = Skimmer(marked=countOf(map(itemgetter("kind"), records), "metadata") > 1)
+            markers = filter({"metadata"}.__contains__, map(itemgetter("kind"), records))
+            skimmer = Skimmer(marked=len(list(islice(markers, 2))) == 2)
             return _with_ids(_check_sessions(list(skimmer.sessions(records)), policy), skimmer)
     return check(runs_of(records, messages=policy.reads_messages), policy)
 

@@ -12,7 +12,9 @@ from ldai.rules.trace import Call, Stretch, Turn
 
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(f"[^\\W{UNSPACED}]+|[{UNSPACED}]")
+# Such ranges are slow to compile, so that is left to the first text that needs them.
+_WORD = f"[^\\W{UNSPACED}]+|[{UNSPACED}]"
+_ASCII_WORD = re.compile(r"\w+", re.ASCII)
 
 
 class Flow(NamedTuple):
@@ -37,9 +39,11 @@ def words_in(value: Json) -> frozenset[str]:
     """The lower-case words of a text, or of the values in some JSON."""
     texts, waiting = [], [value]
     while waiting:
-        if isinstance(item := waiting.pop(), dict):
+        if type(item := waiting.pop()) is str:
+            texts.append(item)
+        elif isinstance(item, dict):
             waiting += item.values()
-        elif isinstance(item, list | tuple):
+        elif isinstance(item, (list, tuple)):
             waiting += item
         elif item is not None:
             texts.append(str(item))
@@ -48,7 +52,7 @@ def words_in(value: Json) -> frozenset[str]:
 
 @lru_cache(maxsize=256)
 def _words(text: str) -> frozenset[str]:
-    words = frozenset(_WORD.findall(text.lower()))
+    words = frozenset((_ASCII_WORD if text.isascii() else re.compile(_WORD)).findall(text.lower()))
     # An escape such as \n or \u00e9 in a JSON result would otherwise become part of a word.
     if "\\" in text and text.startswith(("{", "[")):
         with contextlib.suppress(ValueError):
@@ -56,21 +60,24 @@ def _words(text: str) -> frozenset[str]:
     return words
 
 
-def _in_prose(words: Set[str]) -> frozenset[str]:
+def _in_prose(words: frozenset[str]) -> frozenset[str]:
     """An answer says "basic economy" where a result says "basic_economy"."""
-    return frozenset(" ".join(words).replace("_", " ").split())
+    return frozenset(text.replace("_", " ").split()) if "_" in (text := " ".join(words)) else words
 
 
 def _events(stretch: Stretch) -> Iterator[Turn | Call | ToolStep]:
     """The turns, the calls and the answered tool steps, in the order in which they happened."""
-    placed: dict[tuple[int, int], list[Turn | Call]] = {}
-    items: list[Turn | Call] = [*stretch.turns, *stretch.calls]
-    for item in items:
-        placed.setdefault((id(item.run), item.step), []).append(item)
+    turns, calls = iter(stretch.turns), iter(stretch.calls)
+    turn, call = next(turns, None), next(calls, None)
     for run in stretch.runs:
         for position, step in enumerate(run.steps):
-            yield from placed.get((id(run), position), ())
-            if isinstance(step, ToolStep) and step.result is not None:
+            if turn and turn.step == position and turn.run is run:
+                yield turn
+                turn = next(turns, None)
+            while call and call.step == position and call.run is run:
+                yield call
+                call = next(calls, None)
+            if type(step) is ToolStep and step.result is not None:
                 yield step
 
 

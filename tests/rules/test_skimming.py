@@ -1,12 +1,17 @@
 import gc
+import json
 
 import pytest
 from hypothesis import given, settings, strategies as st
 
 from ldai.core.errors import InputError
+from ldai.core.messages import Message, Request, Response, ToolCall, Usage
+from ldai.core.run import ModelStep, ToolStep
+from ldai.core.values import to_json
 from ldai.rules.gate import gate
 from ldai.rules.skimming import Skimmer
 from ldai.store.agentlog import read_runs, runs_of, write_runs
+from ldai.store.agentlog.writer import Chain, Entry, entries_of, records_of
 from tests.support.agentlog import ROOT, records, request, response, tool_use, write
 from tests.support.rules import agent_run
 
@@ -64,6 +69,49 @@ def test_a_result_after_the_next_marker_is_a_run_for_both_readers():
 def test_an_exported_run_keeps_its_id(tmp_path):
     write_runs(path := tmp_path / "t.agentlog", [run := agent_run()])
     assert {found.run_id for found in gate(path, RULES).violations} == {run.id}
+
+
+CALLS = st.builds(ToolCall, st.sampled_from(["lookup", "refund"]), st.just({}), st.sampled_from(["a", "a", "b", ""]))
+ANSWERS = st.tuples(
+    st.sampled_from(["Sent", ""]),
+    st.sampled_from([None, Usage(0, 0), Usage(9, 3), Usage(9, 3, 2, 1, 5)]),
+    st.lists(CALLS, max_size=2).map(tuple),
+    st.sampled_from(["", "end_turn", "tool_use", "error"]),
+    st.sampled_from(["", "claude"]),
+).map(lambda fields: Response(*fields))
+ASKED = st.sampled_from([Request("m", (Message("user", "Hi"),), {"n": 1}), Request("", (Message("tool", "ok"),))])
+MODEL_STEPS = st.tuples(
+    ASKED, ANSWERS | ANSWERS | st.none(), st.just(5.0004), st.just(1.0), st.sampled_from([None, None, "No"])
+).map(lambda fields: ModelStep(*fields))
+
+
+@st.composite
+def runs(draw):
+    steps = []
+    for step in draw(st.lists(MODEL_STEPS, max_size=3)):
+        called = [
+            *(step.response.tool_calls if step.response else ()),
+            *draw(st.just([]) | st.lists(CALLS, max_size=1)),
+        ]
+        steps += [step, *(ToolStep(call, draw(st.sampled_from(["ok", None])), 6.0) for call in called)]
+    return agent_run(steps=tuple(steps), tags=draw(st.sampled_from([{}, {}, {"env": "dev"}, {"file": "other"}])))
+
+
+@settings(max_examples=200, derandomize=True)
+@given(st.lists(runs(), max_size=3), st.lists(st.booleans(), min_size=3, max_size=3))
+def test_records_with_data_of_our_own_give_the_result_of_their_runs(made, exported):
+    chain, listed = Chain(), []
+    for run, is_exported in zip(made, exported, strict=False):
+        entries = [Entry(*ROOT, 0.0), *(entry for step in run.steps for entry in entries_of(step))]
+        listed += records_of([(run, ())]) if is_exported else [chain.link(entry, {}) for entry in entries]
+    listed = json.loads(to_json(listed))
+    assert gate(listed, RULES, FORMULAS) == gate(runs_of(listed, messages=False), RULES, FORMULAS)
+
+
+def test_exported_runs_need_no_full_reading():
+    failed = agent_run(steps=(ModelStep(Request("m"), None, 0.0, 1.0, "Overloaded"),), status="failed")
+    listed = records_of((run, ()) for run in (agent_run("lookup"), failed, agent_run(steps=()), agent_run()))
+    assert [len(session.turns) for session in Skimmer(marked=True).sessions(listed)] == [2, 0, 0, 1]
 
 
 def test_real_files_give_the_result_of_their_runs(shared):

@@ -14,7 +14,7 @@ from ldai.rules.patterns import PATTERN, Pattern
 from ldai.rules.trace import Stretch, Turn
 from ldai.rules.words import UNSPACED
 
-_WORD = re.compile(f"[^\\W_{UNSPACED}]{{2,}}|[{UNSPACED}]")
+_WORD = f"[^\\W_{UNSPACED}]{{2,}}|[{UNSPACED}]"
 
 
 def _must_include_text(stretch: Stretch, text: str) -> Findings:
@@ -60,8 +60,8 @@ def _must_be_grounded(stretch: Stretch, retrieval_path: Path, min_unigram_precis
         if not turn.response.text or not (found := retrieval_path.read(turn)):
             continue
         passages = [text for text in (found if isinstance(found, list | tuple) else [found]) if isinstance(text, str)]
-        if passages and (words := set(_WORD.findall(turn.response.text.lower()))):
-            share = len(words.intersection(_WORD.findall(" ".join(passages).lower()))) / len(words)
+        if passages and (words := set(re.findall(_WORD, turn.response.text.lower()))):
+            share = len(words.intersection(re.findall(_WORD, " ".join(passages).lower()))) / len(words)
             if share < min_unigram_precision:
                 observed = f"{share:.0%} of the answer's words are in {retrieval_path.text}"
                 findings.append(Finding(turn, observed, f"at least {min_unigram_precision:.0%}"))
@@ -70,8 +70,8 @@ def _must_be_grounded(stretch: Stretch, retrieval_path: Path, min_unigram_precis
 
 def outputs(stretch: Stretch) -> list[Turn]:
     """The last turn of each run, unless that only calls tools."""
-    last = {id(turn.run): turn for turn in stretch.turns}
-    return [turn for turn in last.values() if turn.response.text or not turn.response.tool_calls]
+    last = stretch.turns[-1:] if len(stretch.runs) == 1 else {id(turn.run): turn for turn in stretch.turns}.values()
+    return [turn for turn in last if turn.response.text or not turn.response.tool_calls]
 
 
 def _each_output(stretch: Stretch, problem: Callable[[str], str | None], expected: str) -> Findings:
@@ -81,7 +81,7 @@ def _each_output(stretch: Stretch, problem: Callable[[str], str | None], expecte
 
 
 def line_total(text: str) -> int:
-    return sum(1 for line in text.splitlines() if line.strip())
+    return sum(map(bool, map(str.strip, text.splitlines())))
 
 
 def _output_lines(stretch: Stretch, min: float, max: float) -> Findings:

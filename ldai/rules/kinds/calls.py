@@ -56,7 +56,7 @@ def _must_call_first(stretch: Stretch, tool: str, exempt: Sequence[str]) -> Find
 
 
 def _never_last(stretch: Stretch, tool: str) -> Findings:
-    if all(call.name != tool for call in stretch.calls):
+    if tool not in [call.name for call in stretch.calls]:
         return None
     last = stretch.calls[-1]
     return [Finding(last, f'"{tool}" was the last call', "another call after it")] if last.name == tool else ()

@@ -19,12 +19,13 @@ def _must_flow(stretch: Stretch, source: str, into: str | None, min_jaccard: flo
     found = [(flow.at, jaccard(flow.given, flow.returned)) for flow in flows_of(stretch, (source,), (into,))]
     if not found:
         return None
+    if not (weak := [(at, value) for at, value in found if value < min_jaccard or not value]):
+        return ()
     target = f'the arguments of "{into}"' if into else "the answer"
     expected = f"at least {min_jaccard:.2g}" if min_jaccard else "more than 0"
     return [
         Finding(at, f'a similarity of {value:.2g} between the result of "{source}" and {target}', expected)
-        for at, value in found
-        if value < min_jaccard or not value
+        for at, value in weak
     ]
 
 
@@ -36,7 +37,8 @@ def identifiers_in(call: Call, arguments: Sequence[str] = ()) -> set[str]:
 
 
 def _no_invented_ids(stretch: Stretch, tool: str | None, arguments: Sequence[str], after: str | None) -> Findings:
-    if not all(run.captured for run in stretch.runs) or all(tool not in (None, call.name) for call in stretch.calls):
+    called = [call for call in stretch.calls if tool in (None, call.name)]
+    if not called or not all(run.captured for run in stretch.runs):
         return None
     checked, findings = False, []
     for call, known, answered in calls_with_sources(stretch):
@@ -46,6 +48,8 @@ def _no_invented_ids(stretch: Stretch, tool: str | None, arguments: Sequence[str
             if invented := identifiers - known:
                 observed = f'"{call.name}" was given {quoted(min(invented))}, which came from nowhere'
                 findings.append(Finding(call, observed, "a value from the prompt, the user or a tool's result"))
+        if call is called[-1]:
+            break
     return findings if checked else None
 
 

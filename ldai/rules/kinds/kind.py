@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from pydantic_core import CoreSchema
@@ -50,6 +51,7 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.15g} {noun}{'' if count == 1 else 's'}"
 
 
+@lru_cache(maxsize=256)
 def between(least: float, most: float, noun: str) -> str:
     if least == most:
         return f"exactly {counted(most, noun)}"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from ldai.core.collector import collector_paused
 from ldai.core.run import Run
 from ldai.rules.scan.dating import first_changed
 from ldai.rules.scan.sightings import Coincidence, Sighting, coincidences, sightings_of
@@ -52,6 +53,7 @@ class Scan(NamedTuple):
     unsettled: list[ChangedInput]
 
 
+@collector_paused()
 def scan(runs: Iterable[Run], task: str = "", level: float = LEVEL) -> Scan:
     sightings = sightings_of(runs)
     repeated = _repeated(sightings, range(len(sightings)))

@@ -46,22 +46,19 @@ class Coincidence(NamedTuple):
 
 def sightings_of(runs: Iterable[Run]) -> list[Sighting]:
     """In order of time. Runs that failed, or whose input or output is unknown, are left out."""
-    sightings, shared = [], _Shared()
+    sightings, shared, last, offered = [], _Shared(), None, (0, 0)
     for run in runs:
         hashes = run.fingerprints or fingerprints(run)
         if run.status == "completed" and hashes.input and hashes.output and (response := run.response):
             request = run.model_steps[0].request
             # A variable may reach the model through the system prompt, which the input's fingerprint leaves out.
             given = hashes.input + (fingerprint(run.input.variables) if run.input and run.input.variables else "")
-            question = next((message.text for message in reversed(request.messages) if message.role == "user"), "")
-            answer = response.text or ", ".join(f"{call.name}(…)" for call in response.tool_calls)
-            kept = (
-                given,
-                hashes.output,
-                question[:_EXCERPT],
-                answer[:_EXCERPT],
-                _settings(run, request, response.model),
-            )
+            asked = [message for message in request.messages if message.role == "user"]
+            question = asked[-1].text[:_EXCERPT] if asked else ""
+            answer = (response.text or ", ".join(f"{call.name}(…)" for call in response.tool_calls))[:_EXCERPT]
+            if last is None or request.parameters != last.parameters or request.tools != last.tools:
+                last, offered = request, _offered(request)
+            kept = (given, hashes.output, question, answer, _settings(run, request, response.model, offered))
             sightings.append(Sighting(run.started_at, run.id, *map(shared.__getitem__, kept)))
     return sorted(sightings, key=lambda sighting: sighting.at)
 
@@ -73,16 +70,15 @@ class _Shared(dict[Any, Any]):
         return self.setdefault(value, value)
 
 
-def _settings(run: Run, request: Request, reported: str) -> Settings:
-    return Settings(
-        reported,
-        request.model,
-        run.variation.key if run.variation else "",
-        hash(tuple(message.text for message in request.messages if message.role in ("system", "developer"))),
-        hash(to_json(sorted(request.parameters.items()))) if request.parameters else 0,
-        hash(to_json(request.tools)) if request.tools else 0,
-        hash(tuple(step.result for step in run.tool_steps)),
-    )
+def _offered(request: Request) -> tuple[int, int]:
+    """The hashes of its parameters and of its tools."""
+    return hash(to_json(sorted(request.parameters.items()))), hash(to_json(request.tools))
+
+
+def _settings(run: Run, request: Request, reported: str, offered: tuple[int, int]) -> Settings:
+    prompt = hash(tuple([message.text for message in request.messages if message.role in ("system", "developer")]))
+    results = hash(tuple([step.result for step in run.tool_steps]))
+    return Settings(reported, request.model, run.variation.key if run.variation else "", prompt, *offered, results)
 
 
 def coincidences(sides: Sequence[tuple[Sequence[Sighting], Sequence[Sighting]]]) -> Iterator[Coincidence]:
