@@ -12,11 +12,12 @@ from ldai.compare.options import Options, positive, progress_of
 from ldai.compare.rubric import both_orders, read_choice
 from ldai.compare.wording import counted
 from ldai.core.errors import OutputError
-from ldai.core.ids import digest, fingerprint, new_id
+from ldai.core.ids import digest, new_id
 from ldai.core.prices import Prices
 from ldai.core.redaction import redact
 from ldai.core.run import Run
 from ldai.core.task import Task
+from ldai.core.values import to_json
 from ldai.core.variation import Variation
 from ldai.engine.judging import judge_task, read_score
 from ldai.engine.runner import run_tasks
@@ -104,7 +105,7 @@ class Judging:
         # Equal answers tie for free, but only up to where the budget ends. Past it they would dilute the rest.
         for pair in pairs:
             tasks = list(_questions(pair, current)) if pair.differs else []
-            keys = [fingerprint([_CACHE_VERSION, task.variation.fingerprint, task.messages]) for task in tasks]
+            keys = list(map(_cache_key, tasks))
             if new := {key: task for key, task in zip(keys, tasks, strict=True) if not self._is_known(key)}:
                 if self._pairs_left < 1 or self._spent >= self._max_cost or self._failing >= _FAILURES_IN_A_ROW:
                     return
@@ -178,6 +179,10 @@ def _questions(pair: Measured, current: _Round) -> Iterator[Task]:
             yield from (judge_task(judge, side.compared_run) for side in (pair.baseline, pair.candidate))
         else:
             yield from (Task("", "judge", judge, messages) for messages in both_orders(judge, pair))
+
+
+def _cache_key(task: Task) -> str:
+    return digest(to_json([_CACHE_VERSION, task.variation.fingerprint, *map(tuple, task.messages)]))
 
 
 def _harm(values: Sequence[float], scores: bool) -> float:

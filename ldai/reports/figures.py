@@ -152,11 +152,10 @@ def rule_summary(rule: BrokenRule) -> str:
 
 def flaws(pair: Pair) -> list[str]:
     """A few words for each harm in a pair. A quarter more time or cost is worth a mention."""
-    return ["cut off"] * (pair.divergence is not None and pair.divergence.kind == "cut_off") + [
-        _FLAWS.get(axis) or f"{axis} {change(axis, harm)}"
-        for axis in AXES
-        if (harm := pair.harms.get(axis)) and (harm > 0 if axis in _FLAWS else harm >= 0.25)
-    ]
+    axes = [axis for axis, harm in pair.harms.items() if harm > 0 and (harm >= 0.25 or axis in _FLAWS)]
+    axes.sort(key=AXES.index)
+    words = [_FLAWS.get(axis) or f"{axis} {change(axis, pair.harms[axis])}" for axis in axes]
+    return ["cut off", *words] if pair.divergence and pair.divergence.kind == "cut_off" else words
 
 
 def parting(divergence: Divergence) -> str:

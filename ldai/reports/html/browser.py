@@ -4,7 +4,7 @@ import base64
 import zlib
 from collections.abc import Iterator, Sequence
 
-from ldai.compare.result import AXES, Comparison, Pair
+from ldai.compare.result import Comparison, Pair
 from ldai.core.values import Json, to_json
 from ldai.reports import figures
 from ldai.reports.html.elements import Markup, tag
@@ -20,7 +20,7 @@ _PAIRS_A_CHUNK = 2_500
 
 
 def browser(comparison: Comparison) -> Markup:
-    choices = [tag("option", axis.name, value=AXES.index(axis.name)) for axis in figures.measured(comparison)]
+    choices = [tag("option", axis.name, value=axis.name) for axis in figures.measured(comparison)]
     controls = tag(
         "div.controls",
         tag("input.search", type="search", placeholder="Search inputs, answers and run ids", aria_label="Search pairs"),
@@ -53,9 +53,9 @@ def _chunks(pairs: Sequence[Pair]) -> Iterator[Markup]:
         rows = []
         for pair in pairs[start:end]:
             rows.append(row := _row(pair, MAX_TEXT if room > 0 else OPENING))
-            room -= sum(map(len, row[:3]))
+            room -= len(row[0]) + len(row[1]) + len(row[2])
         if start:
-            packed = base64.b64encode(zlib.compress(to_json(rows).encode(), 3)).decode()
+            packed = base64.b64encode(zlib.compress(to_json(rows).encode(), 1)).decode()
             yield tag("script.packed", Markup(packed), type="application/octet-stream")
         else:
             yield tag("script.worst", Markup(to_json(rows).replace("<", "\\u003c")), type="application/json")
@@ -77,5 +77,5 @@ def _row(pair: Pair, limit: int) -> list[Json]:
         clipped(figures.parting(divergence), limit) if divergence else "",
         None if pair.similarity is None else round(pair.similarity, 2),
         clipped(pair.judge_reasoning, limit),
-        [round(harms.get(axis, 0) * 1000) for axis in AXES],
+        {axis: round(harm * 1000) for axis, harm in harms.items() if harm},
     ]

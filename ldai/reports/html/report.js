@@ -133,8 +133,7 @@ async function browse(root) {
   function filter() {
     const query = find("search").value.trim(), axis = find("axis").value, differing = find("differing").checked;
     pattern = query && new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
-    const both = find("axis").selectedOptions[0].text === "verbosity";
-    const harm = (pair) => (both ? Math.abs(pair.harms[axis]) : pair.harms[axis]);
+    const harm = ({ harms }) => (axis === "verbosity" ? Math.abs(harms[axis] ?? 0) : (harms[axis] ?? 0));
     matching = pairs.filter(
       (pair) =>
         (!axis || harm(pair) > 0) &&
