@@ -9,7 +9,7 @@ from typing import ParamSpec, Self, TypeVar
 
 from ldai.core.errors import InputError
 from ldai.core.ids import new_id
-from ldai.core.run import Run, Status
+from ldai.core.run import Run, Status, ToolStep
 from ldai.core.scope import IN_SHADOW
 from ldai.recording.calls import Call, Sink, ToolRun
 from ldai.recording.store_sink import StoreSink, Target, check_task_type
@@ -101,14 +101,14 @@ class Block:
         """Tell this session when the block ends."""
         self._sinks[session] = None
 
-    def add_tool(self, tool: ToolRun, sessions: list[Sink]) -> ToolRun:
+    def add_tool(self, step: ToolStep, sessions: list[Sink]) -> ToolRun:
         """The tool's run as its sessions should record it."""
-        tool = tool._replace(captured=self._captured)
         if not self._is_open or len(self._events) >= MAX_STEPS:
-            return tool
-        self._events.append(tool)
-        self._sinks.update(dict.fromkeys(sessions))
-        return tool._replace(block_id=self.id)
+            return ToolRun(step, "", self._captured)
+        self._events.append(tool := ToolRun(step, self.id, self._captured))
+        for session in sessions:
+            self._sinks[session] = None
+        return tool
 
     def settle(self) -> None:
         """Hand the run over, once the block and every stream that was opened in it have ended."""

@@ -58,10 +58,18 @@ class Call:
     done = exhausted = is_decoded = False
     first_chunk = waited = 0.0
 
+    def receive(self, chunk: bytes) -> bytes:
+        self.waited = waited = self.waited + perf_counter() - self.since
+        if not self.chunks:
+            self.first_chunk = waited
+        self.chunks.append(chunk)
+        return chunk
+
     def fail(self, error: BaseException) -> None:
-        # The exception itself would keep its frames, and the caller's objects in them, alive.
-        self.failure = (type(error), str(error))
-        self.waited += perf_counter() - self.since
+        if not (self.status and isinstance(error, GeneratorExit)):  # That is the reader leaving, between two chunks.
+            # The exception itself would keep its frames, and the caller's objects in them, alive.
+            self.failure = (type(error), str(error))
+            self.waited += perf_counter() - self.since
 
     def end(self, _: object = None) -> None:
         """Hand the call over. Only the first of the stream's closing, its collection and the shutdown counts."""
@@ -75,8 +83,11 @@ class Call:
 
 def private_in(events: Sequence[Call | ToolRun]) -> tuple[str, ...]:
     """The private values of the contexts that a client was serving when these calls were made."""
-    contexts = [event.context for event in events if isinstance(event, Call) and event.context]
-    return tuple(dict.fromkeys(value for context in contexts for value in context.split()[1]))
+    values: list[str] = []
+    for event in events:
+        if isinstance(event, Call) and event.context:
+            values += event.context.split()[1]
+    return tuple(dict.fromkeys(values)) if values else ()
 
 
 UNFINISHED: dict[Call, object] = {}

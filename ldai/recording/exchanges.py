@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ldai.core.ids import new_id
 from ldai.core.messages import Message, ToolCall
@@ -35,14 +35,18 @@ class Outcome(NamedTuple):
 
 def read_call(call: Call) -> Outcome | None:
     """None for a call to some other service whose path ends as a model's does."""
-    sent, body = call.request, _body(call)
-    path, content_type = sent.url.path, call.headers.get("content-type", "") if call.status else ""
-    if model := cloud_model(path):
+    sent, answered = call.request, _by_name(call.headers) if call.status else {}
+    body = b"".join(call.chunks)
+    if body and b"content-encoding" in answered and not call.is_decoded:
+        body = _decoded(call, body)
+    path, content_type = sent.url.path, answered.get(b"content-type", b"").decode("latin-1")
+    model = None
+    if path.endswith(CLOUD_PATHS):
+        if not (model := cloud_model(path)):
+            return None
         path = MESSAGES.path
         if "amazon.eventstream" in content_type:
             content_type, body = "text/event-stream", as_server_events(body)
-    elif path.endswith(CLOUD_PATHS):
-        return None
     asked = getattr(sent, "_content", b"")  # An upload from an iterator has none.
     request, response, error = read_exchange(path, asked, call.status or 599, content_type, body)
     if not (request.model or "x-stainless-lang" in sent.headers):
@@ -58,10 +62,12 @@ def read_call(call: Call) -> Outcome | None:
     return Outcome(step, error_type, int(retry) if retry.isdecimal() else 0)
 
 
-def _body(call: Call) -> bytes:
-    raw = b"".join(call.chunks)
-    if not raw or call.is_decoded or "content-encoding" not in call.headers:
-        return raw
+def _by_name(headers: Any) -> dict[bytes, bytes]:
+    """Each look-up in httpx's own mapping takes as long as making this."""
+    return {name.lower(): value for name, value in headers.raw}
+
+
+def _decoded(call: Call, raw: bytes) -> bytes:
     parts = []
     with contextlib.suppress(Exception):  # What was decoded before a cut is kept.
         for part in call.response_type(200, headers=call.headers, content=iter([raw])).iter_bytes():
@@ -115,7 +121,7 @@ def run_of(header: Run, events: Sequence[Call | ToolRun]) -> Run:
         steps.take_results(step.request.messages, step.started_at)
         steps.all.append(step)
         steps.ask(step)
-    if last and header.status == "completed":
+    if last and last.error_type and header.status == "completed":
         header = header._replace(status=last.status, error=last.step.error, error_type=last.error_type)
     if last and last.retry:
         header = header._replace(tags={**header.tags, "retries": str(last.retry)})
@@ -124,8 +130,9 @@ def run_of(header: Run, events: Sequence[Call | ToolRun]) -> Run:
 
 def _earlier_tools(messages: Sequence[Message], at: float) -> list[ToolStep]:
     """The tool calls whose results a request brings. When they ran, and for how long, is not known."""
-    results = {message.tool_call_id: message for message in closing_results(messages)}
-    asker = next((message for message in reversed(messages) if message.role == "assistant"), None) if results else None
+    if not (results := {message.tool_call_id: message for message in closing_results(messages)}):
+        return []
+    asker = next((message for message in reversed(messages) if message.role == "assistant"), None)
     calls = [call for call in asker.tool_calls if call.id in results] if asker else []
     return [ToolStep(call, results[call.id].text, at, 0.0, results[call.id].is_error) for call in calls]
 

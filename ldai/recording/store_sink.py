@@ -60,8 +60,18 @@ class StoreSink:
         self.recorder.add(partial(self._block_run, header, events))
 
     def _lone_run(self, call: Call) -> Run | None:
-        header = Run(new_id(), "recorded", self._task_type, "completed", call.started_at, call.waited * 1000)
-        run = run_of(header._replace(trace_id=self._trace_id, tags=self._tags, captured=call.captured), [call])
+        header = Run(
+            new_id(),
+            "recorded",
+            self._task_type,
+            "completed",
+            call.started_at,
+            call.waited * 1000,
+            trace_id=self._trace_id,
+            tags=self._tags,
+            captured=call.captured,
+        )
+        run = run_of(header, [call])
         return run if run.steps else None
 
     def _block_run(self, header: Run, events: Sequence[Call | ToolRun]) -> Run | None:

@@ -126,14 +126,9 @@ class _Tee:
         call.since = perf_counter()
         try:
             for chunk in self._stream:
-                call.waited = waited = call.waited + perf_counter() - call.since
-                call.first_chunk = call.first_chunk or waited
-                call.chunks.append(chunk)
-                yield chunk
+                yield call.receive(chunk)
                 call.since = perf_counter()
             call.exhausted = True
-        except GeneratorExit:
-            raise
         except BaseException as error:
             call.fail(error)
             raise
@@ -143,14 +138,9 @@ class _Tee:
         call.since = perf_counter()
         try:
             async for chunk in chunks:
-                call.waited = waited = call.waited + perf_counter() - call.since
-                call.first_chunk = call.first_chunk or waited
-                call.chunks.append(chunk)
-                yield chunk
+                yield call.receive(chunk)
                 call.since = perf_counter()
             call.exhausted = True
-        except GeneratorExit:
-            raise
         except BaseException as error:
             call.fail(error)
             raise

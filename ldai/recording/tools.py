@@ -2,16 +2,14 @@
 
 import dataclasses
 import inspect
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from datetime import date, time, timedelta
 from enum import Enum
 from functools import partial, wraps
 from numbers import Number
 from pathlib import PurePath
 from time import perf_counter, time as now
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, Self, TypeVar, overload
 from uuid import UUID
 
 from ldai.core.errors import ShadowToolError
@@ -27,6 +25,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _MAX_VALUES = 100_000
 _MAX_DEPTH = 20
+_ATOMS = frozenset({str, int, float, bool, type(None)})
+_AS_TEXT = (str, Number, date, time, timedelta, UUID, PurePath)
+_LISTS = (list, tuple, set, frozenset)
 
 
 @overload
@@ -41,82 +42,98 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     if not callable(function):
         return partial(tool, name=name or function)
     label = name or getattr(function, "__name__", type(function).__name__)
-    recording = partial(_recording, label, inspect.signature(function))
+    recording = partial(_Recording, label, _Parameters.of(function))
 
     def recorded(*args: Any, **kwargs: Any) -> Any:
-        with recording(args, kwargs) as outcome:
-            outcome.append(function(*args, **kwargs))
-        return outcome[0]
+        with recording(args, kwargs) as ran:
+            ran.result = function(*args, **kwargs)
+        return ran.result
 
     async def recorded_async(*args: Any, **kwargs: Any) -> Any:
-        with recording(args, kwargs) as outcome:
-            outcome.append(await function(*args, **kwargs))
-        return outcome[0]
+        with recording(args, kwargs) as ran:
+            ran.result = await function(*args, **kwargs)
+        return ran.result
 
     return wraps(function)(recorded_async if inspect.iscoroutinefunction(function) else recorded)
 
 
-@contextmanager
-def _recording(
-    name: str, signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Iterator[list[Any]]:
-    if IN_SHADOW.get():
-        raise ShadowToolError(
-            f'The tool "{name}" was called inside a shadow, which must have no side effects. Have the handler return '
-            'its tool calls, and set shadow_tools="replay" to answer them from the primary\'s results.'
-        )
-    outcome: list[Any] = []
-    block, sessions = current_run(), listening()
-    if not block and not sessions:
-        yield outcome
-        return
-    call = ToolCall(name, _snapshot(_by_name(signature, args, kwargs)))
-    started_at, start = now(), perf_counter()
-    try:
-        yield outcome
-    finally:
-        duration_ms = (perf_counter() - start) * 1000
-        error = None if outcome else sys.exception()
-        result = as_text(_snapshot(outcome[0])) if outcome else f"{type(error).__name__}: {error}"
-        ran = ToolRun(ToolStep(call, result, started_at, duration_ms, not outcome))
-        ran = block.add_tool(ran, sessions) if block else ran
-        for session in sessions:
+class _Parameters(NamedTuple):
+    """The names of a function's positional parameters, and of the one that takes the rest."""
+
+    names: list[str]
+    rest: str
+
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> Self:
+        listed = inspect.signature(function).parameters.values()
+        names = [each.name for each in listed if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+        return cls(names, next((each.name for each in listed if each.kind is each.VAR_POSITIONAL), "args"))
+
+    def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        named = dict(zip(self.names, args, strict=False))
+        named.pop("self", None)
+        named.pop("cls", None)
+        if len(args) > len(self.names):
+            named[self.rest] = args[len(self.names) :]
+        return named | kwargs
+
+
+class _Recording:
+    """One call of a tool, as a context manager. The call's value goes in `result`."""
+
+    __slots__ = ("_block", "_call", "_sessions", "_start", "_started_at", "result")
+    result: Any
+
+    def __init__(self, name: str, parameters: _Parameters, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if IN_SHADOW.get():
+            raise ShadowToolError(
+                f'The tool "{name}" was called inside a shadow, which must have no side effects. Have the handler '
+                'return its tool calls, and set shadow_tools="replay" to answer them from the primary\'s results.'
+            )
+        self._block, self._sessions = current_run(), listening()
+        is_heard = self._block or self._sessions
+        self._call = ToolCall(name, _snapshot(parameters.by_name(args, kwargs))) if is_heard else None
+        self._started_at, self._start = now(), perf_counter()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
+        if self._call is None:
+            return
+        duration_ms = (perf_counter() - self._start) * 1000
+        result = f"{kind.__name__}: {error}" if kind else as_text(_snapshot(self.result))
+        step = ToolStep(self._call, result, self._started_at, duration_ms, bool(kind))
+        ran = self._block.add_tool(step, self._sessions) if self._block else ToolRun(step)
+        for session in self._sessions:
             session.add_tool(ran)
 
 
-def _by_name(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    try:
-        positional = signature.bind_partial(*args).arguments if args else {}
-    except TypeError:  # The function raises its own error.
-        positional = {"args": args}
-    return {name: value for name, value in positional.items() if name not in ("self", "cls")} | kwargs
-
-
-def _snapshot(whole: object) -> Json:
+def _snapshot(value: object) -> Json:
     """A JSON copy. Unlike `freeze`, it reads no iterator or file, which would take the data from its owner."""
-    left = _MAX_VALUES
-
-    def copy(value: Any, depth: int) -> Json:
-        nonlocal left
-        if (left := left - 1) < 0:
-            raise OverflowError
-        if value is None or type(value) in (str, int, float, bool):
-            return value
-        if isinstance(value, Enum):
-            return copy(value.value, depth)
-        if isinstance(value, str | Number | date | time | timedelta | UUID | PurePath):
-            return str(value)
-        if depth < _MAX_DEPTH:
-            if isinstance(value, list | tuple | set | frozenset):
-                return [copy(item, depth + 1) for item in value]
-            if (fields := _fields_of(value)) is not None:
-                return {str(name): copy(item, depth + 1) for name, item in fields.items()}
+    try:
+        return _copy(value, 0, [_MAX_VALUES])
+    except Exception:
         return f"<{type(value).__name__}>"
 
-    try:
-        return copy(whole, 0)
-    except Exception:
-        return f"<{type(whole).__name__}>"
+
+def _copy(value: Any, depth: int, room: list[int]) -> Json:
+    if (kind := type(value)) in _ATOMS:
+        return value
+    if kind is not dict:
+        if isinstance(value, Enum):
+            return _copy(value.value, depth, room)
+        if isinstance(value, _AS_TEXT):
+            return str(value)
+    parts = value if kind is dict or isinstance(value, _LISTS) else _fields_of(value)
+    if parts is None or depth >= _MAX_DEPTH:
+        return f"<{kind.__name__}>"
+    room[0] -= len(parts)
+    if room[0] < 0:
+        raise OverflowError
+    if isinstance(parts, _LISTS):
+        return [_copy(item, depth + 1, room) for item in parts]
+    return {str(name): item if type(item) in _ATOMS else _copy(item, depth + 1, room) for name, item in parts.items()}
 
 
 def _fields_of(value: Any) -> Mapping[Any, Any] | None:

@@ -322,7 +322,8 @@ def test_the_default_store_holds_all_that_was_recorded(server, db, monkeypatch):
 
 def test_the_time_that_a_reader_spends_between_chunks_is_not_the_models(server, db, monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr("ldai.recording.tap.perf_counter", lambda: clock[0])
+    for module in ("tap", "calls"):
+        monkeypatch.setattr(f"ldai.recording.{module}.perf_counter", lambda: clock[0])
 
     def two_seconds_a_chunk(_):
         def body():

@@ -6,7 +6,8 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from ldai.background.lifecycle import on_fork
@@ -17,6 +18,9 @@ from ldai.store.agentlog.writer import Chain, Entry, refuse_store
 
 if sys.platform != "win32":
     import fcntl
+
+Append = Callable[[Sequence[tuple[Entry, JsonObject]], str | None], list[str]]
+"""Adds all of some entries or none, each with its `meta`, and perhaps a parent for the first. Gives their ids."""
 
 
 class Appender:
@@ -41,25 +45,38 @@ class Appender:
     def after_fork(self) -> None:
         self._lock = threading.Lock()
 
-    def append(self, entries: Sequence[tuple[Entry, JsonObject]], parent: str | None = None) -> list[str]:
-        """Write entries, each with its `meta`, side by side: all of them or none. Gives their ids."""
+    @contextlib.contextmanager
+    def appending(self) -> Iterator[Append]:
+        """All that is appended inside the block is written at its end, in one piece or not at all."""
+        lines: list[bytes] = []
         with self._lock, self._exclusive() as size:
             if size != self._size:  # Another process wrote, with times up to now.
                 self._chain.floor = max(self._chain.floor, time.time())
-            last_id, text = self._chain.last_id, b""
+            last_id = self._chain.last_id
             try:
-                records = [self._chain.link(*entry, None if index else parent) for index, entry in enumerate(entries)]
-                text = b"".join(map(line_of, records))
-                rest = memoryview(text)
+                yield partial(self._append, lines)
+                rest = memoryview(text := b"".join(lines))
                 while rest:
                     rest = rest[self._file.write(rest) :]
             except BaseException:
                 self._chain.last_id = last_id
-                if text and self._is_regular:  # Half a line before later ones would make the file unreadable.
+                if lines and self._is_regular:  # Half a line before later ones would make the file unreadable.
                     self._file.truncate(size)
                 raise
             self._size = size + len(text)
-            return [record["id"] for record in records]
+
+    def _append(self, lines: list[bytes], entries: Sequence[tuple[Entry, JsonObject]], parent: str | None) -> list[str]:
+        last_id, count, ids = self._chain.last_id, len(lines), list[str]()
+        try:
+            for entry, meta in entries:
+                record = self._chain.link(entry, meta, None if ids else parent)
+                lines.append(line_of(record))
+                ids.append(record["id"])
+        except BaseException:
+            self._chain.last_id = last_id
+            del lines[count:]
+            raise
+        return ids
 
     def close(self) -> None:
         self._file.close()

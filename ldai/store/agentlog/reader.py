@@ -2,11 +2,11 @@
 
 import codecs
 import contextlib
+import os
 import re
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from operator import itemgetter
-from os import PathLike
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
@@ -18,9 +18,10 @@ from ldai.core.values import Json, from_json
 from ldai.store.agentlog.content_ids import has_id
 from ldai.store.agentlog.records import MAX_LINE_BYTES, VERSION, Record
 
-FilePath = str | PathLike[str]
+FilePath = str | os.PathLike[str]
 
 _BUFFER_BYTES = 2**18
+_TRACE_NAME = re.compile(r"(?is)(?!\._).+\.agentlog")
 _MAX_NESTING = 200  # The parser's own limit.
 
 
@@ -54,13 +55,21 @@ def log_problem(problem: Problem) -> None:
 
 def trace_files(path: FilePath) -> list[Path]:
     """The file itself, or the .agentlog files anywhere under a folder, in order of name."""
-    if not (path := Path(path)).is_dir():
-        return [path]
-    # macOS leaves a binary "._name" beside each file that it copies to another file system.
-    files = [file for file in path.rglob("*") if file.suffix.lower() == ".agentlog" and not file.name.startswith("._")]
-    if not files:
+    return [Path(file) for file, _ in named_files(path)]
+
+
+def named_files(path: FilePath) -> list[tuple[str, str]]:
+    """As `trace_files`, each with its name within the folder. A Path for each would take as long as a small file."""
+    if not (given := Path(path)).is_dir():
+        return [(str(given), given.name)]
+    found: list[tuple[tuple[str, ...], str]] = []
+    for folder, _, names in os.walk(given):
+        parts, start = Path(folder).relative_to(given).parts, str(Path(folder, "_"))[:-1]
+        # macOS leaves a binary "._name" beside each file that it copies to another file system.
+        found += [((*parts, name), start + name) for name in names if _TRACE_NAME.fullmatch(name)]
+    if not found:
         raise InputError(f"{path}: this folder holds no .agentlog files.")
-    return sorted(filter(Path.is_file, files))
+    return [(file, "/".join(parts)) for parts, file in sorted(found) if os.path.isfile(file)]
 
 
 def open_trace(path: FilePath) -> BinaryIO:
@@ -155,10 +164,12 @@ def count_records(path: FilePath, kind: str, most: int | None = None) -> int:
     found, word = 0, f'"{kind}"'.encode()
     with open_trace(path) as file:
         while block := file.read(_BUFFER_BYTES) + file.readline(MAX_LINE_BYTES):
-            for line in block.split(b"\n") if word in block else ():
-                if word in line:
-                    with contextlib.suppress(ValueError, TypeError, KeyError):
-                        found += from_json(line.removeprefix(codecs.BOM_UTF8))["kind"] == kind
-                    if found == most:
-                        return found
+            end = 0
+            while (at := block.find(word, end)) >= 0:
+                end = block.find(b"\n", at) + 1 or len(block)
+                with contextlib.suppress(ValueError, TypeError, KeyError):
+                    line = block[block.rfind(b"\n", 0, at) + 1 : end]
+                    found += from_json(line.removeprefix(codecs.BOM_UTF8))["kind"] == kind
+                if found == most:
+                    return found
     return found

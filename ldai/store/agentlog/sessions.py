@@ -1,8 +1,8 @@
 """Reads records as runs: one for each session."""
 
+import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 
 from ldai.core.errors import InputError
 from ldai.core.messages import Message, Request
@@ -16,13 +16,14 @@ from ldai.store.agentlog.reader import (
     Report,
     is_marked,
     log_problem,
+    named_files,
     numbered_records,
     record_fault,
-    trace_files,
 )
 from ldai.store.agentlog.records import own_data
 from ldai.store.agentlog.steps import closing_results
 
+_SMALL_BYTES = 2**16
 MAX_OPEN_SESSIONS = 1_000
 """How many sessions may start while an earlier one still waits for its next record."""
 
@@ -40,12 +41,11 @@ def read_runs(
     `messages=False` is faster, and leaves the messages and tools of each request empty. The scores that were
     exported with a run are added to `scores` before the run is given.
     """
-    for file in trace_files(path):
-        name = file.relative_to(path).as_posix() if file != Path(path) else file.name
+    for file, name in named_files(path):
         records: Iterable[tuple[int, JsonObject]] = numbered_records(file, report, check_ids)
-        if file.is_file():
+        if _is_large(file):
             marked = is_marked(file)
-        else:  # A pipe can be read only once.
+        else:  # A pipe can be read only once, and a small file is not worth reading twice.
             records = list(records)
             marked = _are_marked(record for _, record in records)
         yield from _Sessions(marked, {"file": name}, messages, scores).read(records, f"{file}:")
@@ -58,6 +58,13 @@ def runs_of(records: Iterable[JsonObject], *, messages: bool = True) -> Iterator
         if fault := record_fault(record):
             raise InputError(f"record {number}: {fault}")
     return _Sessions(_are_marked(records), EMPTY, messages).read(enumerate(records, 1), "record ")
+
+
+def _is_large(file: str) -> bool:
+    try:
+        return os.path.getsize(file) > _SMALL_BYTES
+    except OSError:
+        return False  # Opening it words the error.
 
 
 def _are_marked(records: Iterable[JsonObject]) -> bool:

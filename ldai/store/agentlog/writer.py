@@ -3,9 +3,9 @@
 import importlib
 import os
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -20,6 +20,7 @@ from ldai.store.agentlog.records import OWN, OWN_VERSION, Record, line_of, new_r
 SDK = {"name": "ldai", "version": "0.1.0"}
 STDOUT = "-"
 
+_BUFFER_BYTES = 2**18
 _SQLITE = b"SQLite format 3\0"
 
 
@@ -41,13 +42,15 @@ class Chain:
         self._request_id: str | None = None
 
     def link(self, entry: Entry, meta: JsonObject, parent: str | None = None) -> Record:
-        self.floor = max(self.floor, entry.at)
-        if entry.own:
-            meta = {**meta, OWN: {"version": OWN_VERSION, **entry.own}}
-        parent = parent or (self._request_id if entry.kind == "error" else self.last_id)
-        record = new_record(entry.kind, entry.payload, timestamp(self.floor), parent, meta)
+        kind, payload, at, data = entry
+        if at > self.floor:
+            self.floor = at
+        if data:
+            meta = {**meta, OWN: {"version": OWN_VERSION, **data}}
+        parent = parent or (self._request_id if kind == "error" else self.last_id)
+        record = new_record(kind, payload, timestamp(self.floor), parent, meta)
         self.last_id = record["id"]
-        if entry.kind == "chat_request":
+        if kind == "chat_request":
             self._request_id = self.last_id
         return record
 
@@ -132,10 +135,10 @@ def _replacing(path: FilePath) -> Iterator[BinaryIO]:
     else:
         refuse_store(target := Path(path).resolve())
         target.parent.mkdir(parents=True, exist_ok=True)
-        handle, draft = tempfile.mkstemp(dir=target.parent, prefix=".ldai-", suffix=".tmp")
+        draft = target.with_name(f".ldai-{os.urandom(8).hex()}.tmp")
         try:
-            with open(handle, "wb") as file:
+            with open(draft, "xb", _BUFFER_BYTES, opener=partial(os.open, mode=0o600)) as file:
                 yield file
             os.replace(draft, target)
         finally:
-            Path(draft).unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
