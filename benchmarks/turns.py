@@ -1,5 +1,6 @@
 """Runs commands in turns, so that a swing in the machine's speed hits each alike."""
 
+import time
 from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 
@@ -27,6 +28,19 @@ def in_turns(
 
     runs = [[run(command) for command in commands] for _ in range(rounds)]
     return [min(side, key=lambda ran: ran.cpu_s) for side in zip(*runs, strict=True)]
+
+
+def least_ms(
+    *actions: Callable[[], object], rounds: int = 7, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
+    """For each action, the time of its fastest run."""
+
+    def took(action: Callable[[], object]) -> float:
+        start = clock()
+        action()
+        return (clock() - start) * 1000
+
+    return [min(side) for side in zip(*([*map(took, actions)] for _ in range(rounds)), strict=True)]
 
 
 def beside(name: str, size: int | None, ours: Timed, against: str, theirs: Timed) -> Row:

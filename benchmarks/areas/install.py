@@ -7,7 +7,8 @@ import venv
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import PEERS, ROOT, Row, fastest, peer_python
+from benchmarks.harness import PEERS, ROOT, Row, peer_python
+from benchmarks.turns import beside, in_turns
 
 _LIGHT = (["--help"], ["init"], ["traces"], ["cost"], ["flags", "check"], ["shadow", "list"])
 
@@ -22,19 +23,16 @@ def _installed_mb(home: Path, requirement: str | Path) -> float:
 
 def rows(seed: int, full: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        ldai, setting = Path(sys.executable).with_name("ldai"), {"env": {"LDAI_DB": f"{name}/runs.db"}, "cwd": folder}
+        folder, env = Path(name), {"LDAI_DB": f"{name}/runs.db", "OPENAI_API_KEY": ""}
+        ldai, setting = Path(sys.executable).with_name("ldai"), {"env": env, "cwd": folder}
         if full:
             ours, theirs = (
                 _installed_mb(folder / "ours", ROOT),
                 _installed_mb(folder / "theirs", PEERS["shadow-diff"][0]),
             )
             yield Row("base install", ours, "MB", None, "shadow-diff", theirs)
-        fastest([ldai, "init"], 1, **setting)
-        fastest([sys.executable, "app.py"], 1, cwd=folder, env={**setting["env"], "OPENAI_API_KEY": ""})
-        theirs = fastest([peer_python("shadow-diff").with_name("shadow"), "--help"], 7).wall_s * 1000
+        in_turns([ldai, "init"], [sys.executable, "app.py"], rounds=1, **setting)
+        shadow = peer_python("shadow-diff").with_name("shadow")
         for words in _LIGHT:
-            ran = fastest([ldai, *words], 7, **setting)
-            if ran.code:
-                raise RuntimeError(f"ldai {words} exited {ran.code}")
-            yield Row(f"ldai {' '.join(words)}", ran.wall_s * 1000, "ms", None, "shadow --help", theirs, ran.memory_mb)
+            ours, theirs = in_turns([ldai, *words], [shadow, "--help"], rounds=7, **setting)
+            yield beside(f"ldai {' '.join(words)}", None, ours, "shadow --help", theirs)

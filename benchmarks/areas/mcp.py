@@ -1,49 +1,70 @@
-"""Starting the MCP server, and a call of each tool."""
+"""Starting the MCP server, and a call of each tool. The client only writes and reads lines, so it adds no time."""
 
+import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import anyio
-from mcp import Client, StdioServerParameters
-
 from benchmarks.harness import ROOT, Row
-from benchmarks.turns import in_turns
+from benchmarks.turns import least_ms
+from ldai.experiments.certificate import certify
+from ldai.experiments.certificate_keys import new_key
 from ldai.mcp.tools import Tools
 from tests.support.views import recorded, stored
 
-_LDAI = [sys.executable, "-m", "ldai"]
+_BARE = [sys.executable, str(ROOT / "benchmarks/children/mcp_bare.py")]
+_HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
 
 
-async def _served(words: list[str], calls: dict[str, dict[str, Any]]) -> dict[str, float]:
-    """Milliseconds until the tools are listed, and for the faster of two calls of each."""
-    start = time.perf_counter()
-    async with Client(StdioServerParameters(command=words[0], args=words[1:], env=dict(os.environ))) as client:
-        await client.list_tools()
-        times = {"start": (time.perf_counter() - start) * 1000}
-        for name, arguments in [*calls.items()] * 2:
-            start = time.perf_counter()
-            if (result := await client.call_tool(name, arguments)).is_error:
-                raise RuntimeError(f"{name}: {result.content}")
-            times[name] = min(times.get(name, float("inf")), (time.perf_counter() - start) * 1000)
-    return times
+class _Server:
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self._process = process
+
+    def send(self, method: str, **fields: Any) -> None:
+        self._process.stdin.write(json.dumps({"jsonrpc": "2.0", "method": method, **fields}).encode() + b"\n")
+        self._process.stdin.flush()
+
+    def ask(self, method: str, **params: Any) -> None:
+        self.send(method, id=time.perf_counter_ns(), params=params)
+        answer = json.loads(self._process.stdout.readline())
+        if "result" not in answer or answer["result"].get("isError"):
+            raise RuntimeError(f"{method} {params}: {answer}")
+
+    @property
+    def memory_mb(self) -> float:
+        return int(Path(f"/proc/{self._process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def _mcp(folder: Path, size: int, seed: int) -> Iterator[Row]:
-    db = str(stored(folder / "runs.db", size, reword=0.5, seed=seed))
-    recorded(folder, size, reword=0.5, seed=seed)
-    in_turns(
-        [*_LDAI, "certify", "candidate.agentlog", "--agent-id", "bot@1", "-o", "signed.json"], rounds=1, cwd=folder
+@contextmanager
+def _started(command: list[str]) -> Iterator[_Server]:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        server = _Server(process)
+        server.ask("initialize", **_HELLO)
+        server.send("notifications/initialized")
+        server.ask("tools/list")
+        yield server
+
+
+def _start_and_stop(command: list[str]) -> None:
+    with _started(command):
+        pass
+
+
+def _calls(folder: Path, tools: Tools) -> dict[str, dict[str, Any]]:
+    files = {side: str(folder / f"{side}.agentlog") for side in ("baseline", "candidate")}
+    new_key(folder / "key")
+    certify(
+        files["candidate"], folder / "signed.json", agent_id="bot@1", baseline=files["baseline"], key=folder / "key"
     )
-    tools, files = Tools(db), {side: str(folder / f"{side}.agentlog") for side in ("baseline", "candidate")}
-    calls: dict[str, dict[str, Any]] = {
+    return {
         "traces": {},
         "inspect": {"run_id": tools.traces().runs[0].id},
         "report": {},
@@ -53,15 +74,26 @@ def _mcp(folder: Path, size: int, seed: int) -> Iterator[Row]:
         "diagnose": {"shadow": "s1"},
         "verify": {"certificate": str(folder / "signed.json")},
     }
-    times = anyio.run(_served, [*_LDAI, "mcp-serve", "--db", db], calls)
-    bare = anyio.run(_served, [sys.executable, str(ROOT / "benchmarks/children/mcp_bare.py")], {})
-    yield Row("MCP: start and list the tools", times["start"], "ms", size, "an empty server", bare["start"])
-    for name, arguments in calls.items():
-        floor = min(timeit.repeat(partial(getattr(tools, name), **arguments), repeat=2, number=1)) * 1000
-        yield Row(f"MCP: {name}", times[name], "ms", size, "the function alone", floor)
+
+
+def _at(folder: Path, size: int, seed: int, bare: _Server) -> Iterator[Row]:
+    recorded(folder, size, reword=0.5, seed=seed)
+    tools = Tools(db := str(stored(folder / "runs.db", size, reword=0.5, seed=seed)))
+    command = [sys.executable, "-m", "ldai", "mcp-serve", "--db", db]
+    ours, theirs = least_ms(partial(_start_and_stop, command), partial(_start_and_stop, _BARE), rounds=2)
+    yield Row("MCP: start, list the tools and stop", ours, "ms", size, "an empty server", theirs)
+    with _started(command) as server:
+        for name, arguments in _calls(folder, tools).items():
+            ours, *parts = least_ms(
+                partial(server.ask, "tools/call", name=name, arguments=arguments),
+                partial(getattr(tools, name), **arguments),
+                partial(bare.ask, "tools/call", name="nothing", arguments={}),
+            )
+            yield Row(f"MCP: {name}", ours, "ms", size, "the function and an empty call", sum(parts), server.memory_mb)
 
 
 def rows(seed: int, full: bool) -> Iterator[Row]:
-    for size in (100, 1_000):
-        with tempfile.TemporaryDirectory() as name, mock.patch.dict(os.environ, LDAI_SEMANTIC="lexical"):
-            yield from _mcp(Path(name), size, seed)
+    with mock.patch.dict(os.environ, LDAI_SEMANTIC="lexical"), _started(_BARE) as bare:
+        for size in (100, 1_000):
+            with tempfile.TemporaryDirectory() as name:
+                yield from _at(Path(name), size, seed, bare)

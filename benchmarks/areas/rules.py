@@ -1,22 +1,37 @@
-"""Rules: the gate beside shadow-diff's in each scope, and how `eval learn` and `scan` grow with the store."""
+"""Rules: the gate beside shadow-diff's in each scope, and the commands on a store beside their floors."""
 
 import json
 import random
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
+from typing import Any
 
-from benchmarks.harness import ROOT, Row, Timed, child_json, peer_python, timed
+from benchmarks.calls import calls_beside, shadow_diff
+from benchmarks.harness import ROOT, Row, peer_python
+from benchmarks.turns import beside, in_turns
 from ldai.core.ids import child_id
 from ldai.core.messages import Message, Request, Response, ToolCall, Usage
 from ldai.core.run import ModelStep, Run, ToolStep
 from ldai.core.values import Json
+from ldai.rules.gate import gate
+from ldai.rules.policy import API_VERSION
 from ldai.store.agentlog import content_id, request_payload, response_payload, write_runs
 from ldai.store.database import Store
 
-CHILD = ROOT / "benchmarks/children/rules_gate.py"
+_LDAI = (sys.executable, "-m", "ldai")
+_FLOORS = ROOT / "benchmarks/children/rules_floors.py"
+# shadow-diff has no command that checks one trace.
+_PEER_GATE = """
+import json, sys
+from shadow import _core, hierarchical
+records, policy = _core.parse_agentlog(open(sys.argv[1], "rb").read()), json.load(open(sys.argv[2]))
+print(found := hierarchical.check_policy(records, hierarchical.load_policy(policy)))
+sys.exit(bool(found))
+"""
 START = 1_767_225_600.0
 SWITCH_SHARE = 0.1
 
@@ -96,39 +111,49 @@ def _gate(seed: int, folder: Path, size: int) -> Iterator[Row]:
             record = {"version": "0.1", "id": content_id(payload), "kind": kind, "ts": "2026-01-01T00:00:00.000Z"}
             print(json.dumps({**record, "parent": parent, "payload": payload}), file=file)
             parent = record["id"]
-    # An exported run is 11 records. Their own data takes the full reader, where the first file is only skimmed.
+    # An exported run is 11 records.
     write_runs(exported := folder / "exported.agentlog", islice(_leaky_runs(seed), size // 11))
-    for label, path, scope in (("", trace, "trace"), ("exported, ", exported, "trace"), ("", trace, "session")):
-        rules = [rule | {"scope": scope} for rule in RULES]
-        policy.write_text(json.dumps({"apiVersion": "shadow.dev/v1alpha1", "rules": rules}))
-        ours = child_json(sys.executable, CHILD, "ldai", path, policy)
+    for label, path, scope in (("", trace, "session"), ("exported, ", exported, "trace"), ("", trace, "trace")):
+        policy.write_text(json.dumps({"apiVersion": API_VERSION, "rules": [rule | {"scope": scope} for rule in RULES]}))
         # The peer is quadratic by session, and would take many minutes on the largest trace.
-        theirs = child_json(peer_python("shadow-diff"), CHILD, "shadow", path, policy) if size <= 10_000 else {}
-        if not ours["violations"] or ours["violations"] != theirs.get("violations", ours["violations"]):
-            raise RuntimeError(f"the gates disagree in {scope} scope: {ours} and {theirs}")
-        for source in ("a file", "records"):
-            name = f"gate on {source}, {label}{scope} scope"
-            yield Row(name, ours[source], "ms", size, "shadow-diff", theirs.get(source))
-    yield _row("ldai gate, session scope", size, _ldai(1, "gate", trace, "--policy", policy))
+        yield from _checks(f"{label}{scope} scope", size, path, json.loads(policy.read_text()), size <= 10_000)
+    peer = (peer_python("shadow-diff"), "-c", _PEER_GATE, trace, policy)
+    ours, theirs = in_turns((*_LDAI, "gate", trace, "--policy", policy), peer, exits=(1,))
+    yield beside("ldai gate, trace scope", size, ours, "a script on shadow-diff", theirs)
 
 
-def _ldai(code: int, *arguments: str | Path) -> Timed:
-    if (ran := timed([sys.executable, "-m", "ldai", *arguments])).code != code:
-        raise RuntimeError(f"ldai {arguments} exited {ran.code}")
-    return ran
+def _checks(label: str, size: int, path: Path, policy: Json, with_peer: bool) -> Iterator[Row]:
+    rules, core = shadow_diff("shadow.hierarchical"), shadow_diff("shadow._core")
+    records = [json.loads(line) for line in path.read_bytes().splitlines()]
+    counts = set()
 
+    def ours(trace: Any) -> None:
+        counts.add(len(gate(trace, policy).violations))
 
-def _row(name: str, size: int, ran: Timed, floor: Timed | None = None) -> Row:
-    return Row(name, ran.cpu_s, "CPU s", size, "only reading them", floor and floor.cpu_s, ran.memory_mb)
+    def theirs(trace: Any) -> None:
+        read = core.parse_agentlog(path.read_bytes()) if trace is path else trace
+        counts.add(len(rules.check_policy(read, rules.load_policy(policy))))
+
+    for source, trace in (("a file", path), ("records", records)):
+        peer = partial(theirs, trace) if with_peer else None
+        yield calls_beside(f"gate on {source}, {label}", size, partial(ours, trace), "shadow-diff", peer)
+    if len(counts) > 1 or 0 in counts:
+        raise RuntimeError(f"the gates disagree in {label}, or find nothing: {counts} violations")
 
 
 def _stored(seed: int, path: Path, size: int) -> Iterator[Row]:
     with Store(path) as store:
         store.write(islice(_runs(seed, size // 50, switch_at=size // 2), size))
-    reading = "import sys, ldai.store.database as d; all(d.Store(sys.argv[1], variations=False).runs())"
-    floor, db = timed([sys.executable, "-c", reading, path]), ("--db", str(path))
-    yield _row("ldai eval learn", size, _ldai(0, "eval", "learn", "refunds", "--limit", str(size), *db), floor)
-    yield _row("ldai scan", size, _ldai(1, "scan", *db), floor)
-    yield _row("ldai eval run", size, _ldai(0, "eval", "run", child_id(str(seed), "1"), *db))
-    for command in ("show", "export"):
-        yield _row(f"ldai eval {command}", size, _ldai(0, "eval", command, "refunds", *db))
+    run_id = child_id(str(seed), "1")
+    for name, words, code, against, job in (
+        ("eval learn", ("refunds", "--limit", size), 0, "reading, their words and one write", "learn"),
+        ("scan", (), 1, "reading them", "scan"),
+        ("eval run", (run_id,), 0, "reading it and the invariants", "run"),
+        ("eval show", ("refunds",), 0, "reading the invariants", "show"),
+        ("eval export", ("refunds",), 0, "reading the invariants", "show"),
+    ):
+        floor = (sys.executable, _FLOORS, job, path, *[run_id] * (job == "run"))
+        ours, least = in_turns((*_LDAI, *name.split(), *words, "--db", path), floor, rounds=2, exits=(0, code))
+        if ours.code != code or least.code:
+            raise RuntimeError(f"ldai {name} exited {ours.code}, and its floor {least.code}")
+        yield beside(f"ldai {name}", size, ours, against, least)

@@ -1,27 +1,27 @@
 """The HTML page in Python and in Chromium, and the other views."""
 
+import base64
 import dataclasses
-import json
-import os
 import random
 import sys
 import tempfile
-import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-from benchmarks.harness import Row, Timed, timed
+from benchmarks.calls import calls_beside
+from benchmarks.harness import Row
+from benchmarks.turns import beside, in_turns
 from ldai.compare.api import compare
 from ldai.compare.result import Comparison
+from ldai.core.values import to_json
 from ldai.reports import html
 from tests.support.browser import chromium, programs
 from tests.support.views import recorded, traffic
 
 _LDAI = [sys.executable, "-m", "ldai"]
-_LEXICAL = {"LDAI_SEMANTIC": "lexical"}
 _ANSWER_WORDS = 80
 
 # Milliseconds from the start of the navigation until a frame has been drawn with every pair ready.
@@ -44,11 +44,6 @@ return Math.max(...times);
 """
 
 
-def _cpu(action: Callable[..., Any], *arguments: object, **named: object) -> tuple[Any, float]:
-    start = time.process_time()
-    return action(*arguments, **named), time.process_time() - start
-
-
 def _with_long_answers(comparison: Comparison, size: int, rng: random.Random) -> Comparison:
     """`size` pairs, each answer with words of its own, so that the page compresses no better than prose."""
     words = ["".join(rng.choices("etaoinshrdlucmfwyp", k=rng.randint(2, 8))) for _ in range(3_000)]
@@ -64,8 +59,12 @@ def _with_long_answers(comparison: Comparison, size: int, rng: random.Random) ->
 
 
 def _pack(comparison: Comparison) -> bytes:
-    texts = [(pair.input, pair.baseline.text, pair.candidate.text) for pair in comparison.ranked]
-    return zlib.compress(json.dumps(texts).encode(), 1)
+    """The pairs' texts and run ids, compressed, in a form that a page can hold."""
+    rows = [
+        (pair.input, *[(side.run_id, side.text) for side in (pair.baseline, pair.candidate)])
+        for pair in comparison.ranked
+    ]
+    return base64.b64encode(zlib.compress(to_json(rows).encode(), 1))
 
 
 def _pages(folder: Path, seed: int, sizes: tuple[int, ...]) -> Iterator[Row]:
@@ -73,10 +72,10 @@ def _pages(folder: Path, seed: int, sizes: tuple[int, ...]) -> Iterator[Row]:
     base = compare(traffic(1_000, refuse=0.1, reword=0.5, seed=seed), live=True, semantic="lexical")
     for size in sizes:
         comparison = _with_long_answers(base, size, rng)
-        (page, took), (packed, floor) = _cpu(html.render, [comparison]), _cpu(_pack, comparison)
-        (path := folder / f"{size}.html").write_text(page, "utf-8")
-        yield Row("make the HTML page", took, "s CPU", size, "compressing its text", floor)
-        yield Row("size of the page", path.stat().st_size / 1e6, "MB", size, "its text, compressed", len(packed) / 1e6)
+        page, floor = partial(html.render, [comparison]), partial(_pack, comparison)
+        (path := folder / f"{size}.html").write_text(page(), "utf-8")
+        yield calls_beside("make the HTML page", size, page, "packing its text", floor)
+        yield Row("size of the page", path.stat().st_size / 1e6, "MB", size, "its text, packed", len(floor()) / 1e6)
     if not programs():
         return
     with chromium() as browser:
@@ -90,33 +89,22 @@ def _pages(folder: Path, seed: int, sizes: tuple[int, ...]) -> Iterator[Row]:
             yield Row("Chromium: slowest of three searches", browser.execute_script(_SEARCH), "ms", size)
 
 
-def _run(folder: Path, *command: Any) -> Timed:
-    ran = timed(command, _LEXICAL, folder)
-    if ran.code:
-        raise RuntimeError(f"{command} exited {ran.code}")
-    return ran
-
-
-def _beside(name: str, size: int, ours: Timed, against: str, theirs: Timed) -> Row:
-    return Row(name, ours.cpu_s, "s CPU", size, against, theirs.cpu_s, ours.memory_mb)
-
-
 def _commands(folder: Path, size: int) -> Iterator[Row]:
     files = ("baseline.agentlog", "candidate.agentlog")
-    floor = _run(folder, *_LDAI, "diff", *files, "--json")
-    for name, words in {
+    views = {
         "ldai diff --markdown": ("diff", *files, "--markdown"),
         "ldai diff --html": ("diff", *files, "--html", "page.html"),
         "ldai pairs": ("pairs", *files),
-    }.items():
-        yield _beside(name, size, _run(folder, *_LDAI, *words), "ldai diff --json", floor)
+    }
+    commands = [(*_LDAI, *words) for words in (("diff", *files, "--json"), *views.values())]
+    floor, *ran = in_turns(*commands, env={"LDAI_SEMANTIC": "lexical"}, cwd=folder)
+    yield from (beside(name, size, ours, "ldai diff --json", floor) for name, ours in zip(views, ran, strict=True))
 
 
 def rows(seed: int, full: bool) -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as name, mock.patch.dict(os.environ, _LEXICAL):
+    with tempfile.TemporaryDirectory() as name:
         for size in (100, 1_000, 10_000) if full else (100, 1_000):
             (folder := Path(name, str(size))).mkdir()
             recorded(folder, size, reword=0.5, seed=seed)
             yield from _commands(folder, size)
-        # These come last, since a child's peak memory starts from that of its parent.
         yield from _pages(Path(name), seed, (1_000, 10_000, 100_000) if full else (1_000, 10_000))

@@ -6,11 +6,13 @@ import random
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ldai.core.messages import Message, Request, Response, Tool, ToolCall, Usage
 from ldai.core.run import ModelStep, Run
-from ldai.experiments.diagnosis import Diagnosis
+
+if TYPE_CHECKING:
+    from ldai.experiments.diagnosis import Diagnosis
 
 FAILURES = ("raises", "empty", "refuses", "garbage", "not_json", "wrong_tool")
 
@@ -83,7 +85,7 @@ class Planted:
         self.calls += 1
         return self._answer(request)
 
-    def is_named_by(self, diagnosis: Diagnosis) -> bool:
+    def is_named_by(self, diagnosis: "Diagnosis") -> bool:
         named = (cause.change for cause in diagnosis.causes)
         return {change.after if change.path == "prompt.system" else change.path for change in named} == self.causes
 

@@ -1,4 +1,4 @@
-"""An MCP server with one tool that does nothing: the floor for starting one."""
+"""An MCP server with one tool that does nothing: the floor for starting one, and for a call."""
 
 from mcp.server.mcpserver import MCPServer
 
