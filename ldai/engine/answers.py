@@ -53,7 +53,7 @@ def _usage(usage: Any) -> Usage:
     try:
         counts = Usage(**usage) if isinstance(usage, Mapping) else Usage(*usage)
         return Usage(*(int(count or 0) for count in counts))
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise TypeError("Response.usage must be an ldai.Usage of whole numbers.") from None
 
 

@@ -38,7 +38,7 @@ async def invoke(execution: Execution) -> None:
                 await (_run_tool(uses[0]) if len(uses) == 1 else _run_together(uses))
 
 
-async def stream(execution: Execution, done: Callable[[], Any]) -> AsyncGenerator[Any, None]:
+async def stream(execution: Execution, done: Callable[[], Any]) -> AsyncGenerator[Any]:
     """Yields the chunks, and then what `done` gives."""
     with execution:
         while execution.next_request():
@@ -71,7 +71,7 @@ async def stream(execution: Execution, done: Callable[[], Any]) -> AsyncGenerato
 
 
 async def _ask(execution: Execution) -> Any:
-    blocking, on_loop = execution.route
+    blocking, on_loop, _ = execution.route
     answer = await in_thread(execution.ask, blocking) if on_loop is None else execution.ask(on_loop)
     if type(answer) is CoroutineType or isinstance(answer, Awaitable):
         answer = await answer

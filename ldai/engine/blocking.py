@@ -34,7 +34,7 @@ def invoke(execution: Execution) -> None:
                 _run_tools(execution, uses)
 
 
-def stream(execution: Execution, done: Callable[[], Any]) -> Generator[Any, None, None]:
+def stream(execution: Execution, done: Callable[[], Any]) -> Generator[Any]:
     """Yields the chunks, and then what `done` gives."""
     with execution:
         while execution.next_request():
@@ -61,7 +61,7 @@ def _ask(execution: Execution) -> Any:
 
 
 def _call_handler(execution: Execution) -> Any:
-    blocking, on_loop = execution.route
+    blocking, on_loop, _ = execution.route
     if blocking is not None:
         answer = execution.ask(blocking)
         if type(answer) is Response or type(answer) is str:

@@ -19,6 +19,7 @@ from ldai.core.graph import HANDOFF_PREFIX
 from ldai.core.messages import Message, Request, Response
 from ldai.core.run import ModelStep, Run, Status, Step, ToolStep
 from ldai.core.run_redaction import PRIVATE_CONTEXT, may_have_private
+from ldai.core.scope import ON_SEND
 from ldai.core.shadow import Shadow
 from ldai.core.task import Task
 from ldai.core.values import EMPTY
@@ -116,8 +117,13 @@ class Execution:
             self.began()
         if self._is_private:
             handler = marked(handler, PRIVATE_CONTEXT, self.task.context)
+        if self.route.is_built_in:
+            handler = marked(handler, ON_SEND, self._start_step_clock)
         self._step_clock = perf_counter()
         return handler(self.request)
+
+    def _start_step_clock(self) -> None:
+        self._step_clock = perf_counter()
 
     def streamed(self, item: object) -> str:
         """Take the first chunk of a stream, or an item that is not text. Returns the text to pass on, if any.

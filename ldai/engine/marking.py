@@ -40,7 +40,7 @@ async def _awaited(answer: Awaitable[Any], mark: ContextVar[Any], value: object)
         mark.set(before)
 
 
-def _stream(source: Generator[Any, None, None], mark: ContextVar[Any], value: object) -> Iterator[Any]:
+def _stream(source: Generator[Any], mark: ContextVar[Any], value: object) -> Iterator[Any]:
     token = mark.set(value)
     try:
         first = next(source, _END)
@@ -54,7 +54,7 @@ def _stream(source: Generator[Any, None, None], mark: ContextVar[Any], value: ob
         source.close()
 
 
-async def _async_stream(source: AsyncGenerator[Any, None], mark: ContextVar[Any], value: object) -> AsyncIterator[Any]:
+async def _async_stream(source: AsyncGenerator[Any], mark: ContextVar[Any], value: object) -> AsyncIterator[Any]:
     try:
         if (first := await _awaited(anext(source, _END), mark, value)) is not _END:
             yield first

@@ -9,6 +9,7 @@ from ldai.core.messages import Request, Response
 from ldai.core.scope import SERVING
 from ldai.core.variation import Variation
 from ldai.engine.marking import marked
+from ldai.providers.handler import Handler as BuiltIn
 from ldai.providers.registry import Builtins
 
 Answer = str | Response | Iterable[str | Response] | AsyncIterable[str | Response]
@@ -17,10 +18,14 @@ Handlers = Mapping[str, Handler] | Handler
 
 
 class Route(NamedTuple):
-    """How to call a handler: `blocking` from a thread, `on_loop` from an event loop. It has at least one of them."""
+    """How to call a handler: `blocking` from a thread, `on_loop` from an event loop. It has at least one of them.
+
+    A built-in handler says when it sends its request.
+    """
 
     blocking: Callable[[Request], Any] | None
     on_loop: Callable[[Request], Any] | None
+    is_built_in: bool = False
 
 
 def is_async(function: object) -> bool:
@@ -31,13 +36,12 @@ def is_async(function: object) -> bool:
 
 
 def _route(handler: Any, recorder: object = None) -> Route:
+    calls: list[Any] = [handler, handler.call_async if hasattr(type(handler), "call_async") else None]
     if is_async(handler):
-        route = Route(None, handler)
-    else:
-        route = Route(handler, handler.call_async if hasattr(type(handler), "call_async") else None)
-    if not recorder:
-        return route
-    return Route(*(None if call is None else marked(call, SERVING, recorder) for call in route))
+        calls = [None, handler]
+    if recorder:
+        calls = [None if call is None else marked(call, SERVING, recorder) for call in calls]
+    return Route(calls[0], calls[1], isinstance(handler, BuiltIn))
 
 
 class Router:
@@ -46,9 +50,7 @@ class Router:
     `recorder` is what stores the runs of these handlers, if anything does.
     """
 
-    def __init__(
-        self, handlers: Handlers | None = None, parent: "Router | None" = None, recorder: object = None
-    ) -> None:
+    def __init__(self, handlers: Handlers | None = None, parent: Router | None = None, recorder: object = None) -> None:
         self._parent, self._recorder = parent, recorder
         self._builtins = Builtins() if handlers is None and parent is None else None
         named = handlers if isinstance(handlers, Mapping) else {} if handlers is None else {"*": handlers}

@@ -1,6 +1,5 @@
 """Makes replays on one back end: concurrently, within a budget, and never twice."""
 
-import contextlib
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -27,7 +26,6 @@ from ldai.experiments.rendering import Renderer
 from ldai.experiments.rerun import Order, Walk, rerun
 from ldai.experiments.setup import Setup
 from ldai.experiments.spend import Spend, Stopped
-from ldai.providers.handler import Handler
 
 MAX_CONCURRENCY = 256
 _FAILURES_TO_GIVE_UP = 20
@@ -71,7 +69,6 @@ class Replayer:
         self._journal = Journal(Path(folder, f"{name}.jsonl")) if folder else None
         self._resumed = self._retried = self._answered = self._unanswered = 0
         self._last_error = ""
-        self._providers: set[str] = set()
         self.stopped: Stopped | None = None
 
     def __enter__(self) -> Self:
@@ -187,20 +184,10 @@ class Replayer:
     def _estimate(self, order: Order) -> float | None:
         asked = order.config, order.recorded, order.recorded.model_steps[0].request
         variation = self._renderer.variation(*asked)
-        if variation.provider not in self._providers:
-            self._connect(variation.provider, order.config)
+        if not self._router.find(variation.provider):
+            cause = f'nothing serves the provider "{variation.provider}". Give --handler module:function or --base-url'
+            raise NoAnswerError(f"{order.config.label}: {cause}.")
         return self._budget.estimate(order.recorded, variation.request(self._renderer.messages(*asked)))
-
-    def _connect(self, provider: str, config: Config) -> None:
-        if not (route := self._router.find(provider)):
-            cause = f'nothing serves the provider "{provider}". Give --handler module:function or --base-url'
-            raise NoAnswerError(f"{config.label}: {cause}.")
-        self._providers.add(provider)
-        if isinstance(route.blocking, Handler):
-            # Loading an SDK takes up to a second, which would count as the first replays' latency. What fails here
-            # fails again in those replays, which report it.
-            with contextlib.suppress(Exception):
-                route.blocking.prepare()
 
     def _key(self, order: Order) -> str:
         asked = [step.request[:4] for step in order.recorded.model_steps]

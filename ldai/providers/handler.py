@@ -16,22 +16,19 @@ class Handler:
     def call_async(self, request: Request) -> Awaitable[Response] | AsyncIterator[str | Response]:
         return self._stream_async(request) if request.stream else self._answer_async(request)
 
-    def prepare(self) -> None:
-        """Load what the first background call would have to, so that its latency is the model's alone."""
-
     def close(self) -> None:
         """Let the connections go. Calls under way finish, and a later call connects again."""
 
     def _answer(self, request: Request) -> Response:
         raise NotImplementedError
 
-    def _stream(self, request: Request) -> Generator[str | Response, None, None]:
+    def _stream(self, request: Request) -> Generator[str | Response]:
         raise NotImplementedError
 
     async def _answer_async(self, request: Request) -> Response:
         return await in_thread(self._answer, request)
 
-    async def _stream_async(self, request: Request) -> AsyncGenerator[str | Response, None]:
+    async def _stream_async(self, request: Request) -> AsyncGenerator[str | Response]:
         items = self._stream(request)
         try:
             while (item := await in_thread(next, items, None)) is not None:

@@ -14,6 +14,7 @@ from ldai.core.extras import load_extra
 from ldai.core.messages import Request, Response
 from ldai.providers.clients import Clients
 from ldai.providers.handler import Handler, is_background
+from ldai.providers.sending import sending
 
 # A flag may name only these. Some of pydantic-ai's other providers are agents, which act on the machine.
 PROVIDERS = {
@@ -48,11 +49,6 @@ class PydanticAIHandler(Handler):
         self._model = model
         self._models = Clients()
 
-    def prepare(self) -> None:
-        calls = _load_calls()
-        if isinstance(self._model, str):
-            calls.providers.infer_provider_class(self._model)
-
     def close(self) -> None:
         self._models.forget()
 
@@ -63,7 +59,7 @@ class PydanticAIHandler(Handler):
         finally:
             call.cancel()
 
-    def _stream(self, request: Request) -> Generator[str | Response, None, None]:
+    def _stream(self, request: Request) -> Generator[str | Response]:
         chunks: SimpleQueue[str | None] = SimpleQueue()
         call = self._start(request, chunks.put)
         call.add_done_callback(lambda _: chunks.put(None))
@@ -84,6 +80,7 @@ class PydanticAIHandler(Handler):
                 if key not in models:
                     models[key] = self._build(calls, request)
         loop = _LOOPS.get(background, _start_loop)
+        sending()
         return asyncio.run_coroutine_threadsafe(calls.call(models[key], request, on_text), loop)
 
     def _build(self, calls: ModuleType, request: Request) -> Any:

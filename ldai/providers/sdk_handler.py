@@ -24,6 +24,7 @@ from ldai.providers.arrival import Arrival
 from ldai.providers.clients import Clients, Pools
 from ldai.providers.handler import Handler, is_background
 from ldai.providers.reply import ReportedError
+from ldai.providers.sending import sending, watched
 
 NO_KEY = "none"
 """Sent to a server that needs no key, since an SDK that is given none sends the one in the environment."""
@@ -54,9 +55,6 @@ class SdkHandler(Handler):
         self._unused_async = [async_client]
         self._pid = os.getpid()
         self._clients = Clients()
-
-    def prepare(self) -> None:
-        self._clients.get(True, self._build)
 
     def close(self) -> None:
         self._clients.forget()
@@ -90,6 +88,7 @@ class SdkHandler(Handler):
 
     def _make(self, kind: str, **options: Any) -> Any:
         client = getattr(self._sdk, kind)(**self._settings(), **options)
+        watched(client._client)
         if client.api_key:
             # A key read from a file often ends in a line break, and the HTTP client's error would quote the key.
             client.api_key = client.api_key.strip()
@@ -135,7 +134,9 @@ class SdkHandler(Handler):
         if headers := parameters.headers(request):
             options["headers"] = headers
         raw = sys.modules["httpx2"].Response
-        return client.post(api.path, body=self._body(api, request), cast_to=raw, options=options, stream=in_pieces)
+        body = self._body(api, request)
+        sending()
+        return client.post(api.path, body=body, cast_to=raw, options=options, stream=in_pieces)
 
     def _answer(self, request: Request) -> Response:
         if is_background(request):
@@ -154,7 +155,7 @@ class SdkHandler(Handler):
             return await super()._answer_async(request)
         return api.reply().read((await self._post(client, api, request, False)).content)
 
-    def _stream(self, request: Request) -> Generator[str | Response, None, None]:
+    def _stream(self, request: Request) -> Generator[str | Response]:
         api, client = self._api(request), self._clients.get(is_background(request), self._build)
         arrival = Arrival(api.reply(), request)
         with closing(self._post(client, api, request, True)) as http:
@@ -168,7 +169,7 @@ class SdkHandler(Handler):
             except Exception as error:
                 yield from self._fail(arrival, error, http)
 
-    async def _stream_async(self, request: Request) -> AsyncGenerator[str | Response, None]:
+    async def _stream_async(self, request: Request) -> AsyncGenerator[str | Response]:
         api, client = self._api(request), await self._clients.get_async(is_background(request), self._build_async)
         if client is None:
             async with aclosing(super()._stream_async(request)) as items:

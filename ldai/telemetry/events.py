@@ -84,8 +84,8 @@ class Events:
         usage = first_token_ms = tools = None
         if steps := run.steps:
             first = steps[0]
-            if len(steps) == 1 and type(first) is ModelStep:
-                usage, first_token_ms = first.response and first.response.usage, first.first_token_ms
+            if len(steps) == 1 and type(first) is ModelStep and first.first_token_ms is None:
+                usage = first.response and first.response.usage
             else:
                 usage, first_token_ms, tools = _totals(run)
         status = run.status

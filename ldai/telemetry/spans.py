@@ -40,7 +40,7 @@ class Tracing:
             self._tracer = (self._provider or trace.get_tracer_provider()).get_tracer("ldai")
         return self._tracer
 
-    def start_run(self, task: Task, parent: trace.Span | None) -> "RunSpans | None":
+    def start_run(self, task: Task, parent: trace.Span | None) -> RunSpans | None:
         tracer = self.tracer()
         return None if tracer is None else RunSpans(tracer, task, parent, self.capture_content)
 

@@ -5,9 +5,11 @@ import stat
 import threading
 import time
 
+import openai
 import pytest
 
 import ldai
+from examples.demo.simulated_model import SimulatedModel
 from ldai import InputError, Message, Response, ToolCall, ToolStep, Usage
 from ldai.core.redaction import default_redactor
 from ldai.core.run_redaction import without_prompts
@@ -15,7 +17,7 @@ from ldai.experiments import made_up_values, replayer, stand_ins
 from ldai.experiments.journal import KEPT_SECONDS
 from ldai.experiments.rerun import STUB_RESULT, Walk
 from ldai.experiments.swap import swap_step
-from ldai.providers.handler import Handler
+from ldai.providers.openai import OpenAIHandler
 from ldai.store.agentlog import read_runs
 from tests.support.experiments import (
     PROMPT,
@@ -383,18 +385,16 @@ def test_a_swapped_step_is_run_alone_with_the_new_input():
 
 
 def test_the_time_that_an_sdk_takes_to_load_is_not_a_replays_latency():
-    class Lazy(Handler):
-        ready_at = None
+    built = []
 
-        def prepare(self):
-            self.ready_at = self.ready_at or time.time()
+    def make():
+        client = openai.OpenAI(base_url=model.base_url, api_key="k")
+        built.append(time.time())
+        return client
 
-        def _answer(self, request):
-            self.prepare()
-            return Response("Yes.")
-
-    swapped = swap_step(exchange("Hi?"), 1, handler=(handler := Lazy()))
-    assert handler.ready_at <= swapped.after.started_at
+    with SimulatedModel(delay=0) as model:
+        swapped = swap_step(exchange("Hi?"), 1, handler=OpenAIHandler(client=make))
+    assert swapped.after.started_at >= built[0]
 
 
 @pytest.mark.parametrize(("number", "cause"), [(2, "is a tool call"), (0, "does not exist"), (4, "does not exist")])

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import httpx2
 import openai
 import pytest
 
+import ldai
 from examples.demo.simulated_model import SimulatedModel
 from ldai.core.errors import InputError
 from ldai.providers.anthropic import AnthropicHandler
@@ -178,13 +180,32 @@ def test_a_served_call_does_not_wait_for_a_shadows_client(route):
     shadow.join()
 
 
-def test_preparing_builds_the_client_of_background_calls_and_sends_nothing(route):
-    built = []
-    handler = OpenAIHandler(client=lambda: built.append(openai.OpenAI()) or built[-1])
-    handler.prepare()
-    assert (len(built), route.call_count) == (1, 0)
-    handler(ask(is_shadow=True))
-    assert len(built) == 1
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("way", ["sync", "asyncio", "trio"])
+def test_a_step_starts_once_it_has_a_connection_on_both_sides(model, tmp_path, caplog, way, stream):
+    caplog.set_level("DEBUG", "httpcore2.connection")
+    variations = {name: {"provider": "OpenAI", "model": name, "instructions": "Help."} for name in ("large", "small")}
+    bot = {"serve": "large", "variations": variations, "shadows": [{"variation": "small", "rate": "100%"}]}
+    (flags := tmp_path / "flags.json").write_text(json.dumps({"configs": {"bot": bot}}))
+    options = {"flags": flags, "store": tmp_path / "runs.db"}
+    options["handlers"], user = OpenAIHandler(base_url=model.base_url), {"kind": "user", "key": "u1"}
+
+    async def serve():
+        async with ldai.AsyncClient(**options) as client:
+            config = client.config("bot", user)
+            return [event async for event in config.stream("Hi?")] if stream else await config.invoke("Hi?")
+
+    if way == "sync":
+        with ldai.Client(**options) as client:
+            config = client.config("bot", user)
+            assert list(config.stream("Hi?")) if stream else config.invoke("Hi?")
+    else:
+        assert anyio.run(serve, backend=way)
+    runs = list(ldai.Store(options["store"]).runs())
+    connected = sorted(record.created for record in caplog.records if "connect_tcp.complete" in record.message)
+    started = sorted(run.steps[0].started_at for run in runs)
+    assert [start >= connection for start, connection in zip(started, connected, strict=True)] == [True, True]
+    assert all(run.status == "completed" and run.started_at < connected[-1] for run in runs)
 
 
 def test_a_burst_of_first_calls_builds_one_client(route):
