@@ -52,7 +52,7 @@ class World(NamedTuple):
     users: int = 0
 
     @property
-    def control(self) -> "World":
+    def control(self) -> World:
         kept = ("faults", "drift", "quality_noise", "tool_share", "users")
         return World(**{name: getattr(self, name) for name in kept})
 

@@ -6,6 +6,8 @@ Each name loads on first use, so a program pays only for the parts that it touch
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "background.lifecycle": "flush shutdown",
     "client.asynchronous": "AsyncClient AsyncConfig",

@@ -15,6 +15,7 @@ from subprocess import PIPE, Popen
 from typing import Any, NamedTuple
 
 from benchmarks.harness import ROOT, Row
+from ldai import Store
 from ldai.background.collector import MOST_OBJECTS
 from tests.support.launchdarkly import StandIn
 from tests.support.serving import KEY, shadowed
@@ -34,7 +35,7 @@ class Tail(NamedTuple):
     kept_up: float
 
     @classmethod
-    def of(cls, rounds: list[dict[str, Any]]) -> "Tail":
+    def of(cls, rounds: list[dict[str, Any]]) -> Tail:
         cuts = statistics.quantiles([each * 1000 for turn in rounds for each in turn["latencies"]], n=100)
         requests, cpu, kept_up = (sum(turn[name] for turn in rounds) for name in ("requests", "cpu", "kept_up"))
         return cls(cuts[49], cuts[98], cpu / requests * 1000, rounds[-1]["memory"], kept_up / requests)
@@ -57,6 +58,7 @@ def _side(face: str, core: int, url: str, candidate: str | None, *threshold: str
 
     with StandIn({KEY: shadowed(candidate, "primary")}) as ld, tempfile.TemporaryDirectory() as folder:
         ours = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "LDAI_DB": f"{folder}/runs.db"}
+        Store(ours["LDAI_DB"]).write([])
         command = ["taskset", "-c", str(core), sys.executable, _CHILDREN / "open_loop.py", face, *threshold]
         with Popen(command, stdin=PIPE, stdout=PIPE, text=True, env=os.environ | ld.environment | ours) as child:
             one_round(20, 1, 0)

@@ -12,4 +12,4 @@ def answers(path: str) -> list[str]:
     return [" ".join(part.get("text") or part["name"] for part in payload["content"]) for payload in payloads]
 
 
-list(map(load(None).similarity, *map(answers, sys.argv[1:])))
+list(map(load(None).similarity, *map(answers, sys.argv[1:]), strict=True))

@@ -85,7 +85,7 @@ class Planted:
         self.calls += 1
         return self._answer(request)
 
-    def is_named_by(self, diagnosis: "Diagnosis") -> bool:
+    def is_named_by(self, diagnosis: Diagnosis) -> bool:
         named = (cause.change for cause in diagnosis.causes)
         return {change.after if change.path == "prompt.system" else change.path for change in named} == self.causes
 

@@ -67,7 +67,7 @@ def _from_list(data: Any, path: Path) -> list[str]:
 def _from_line(line: str, place: str) -> str:
     try:
         row = json.loads(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise InputError(f"{place}: not valid JSON. Write one whole object on each line.") from None
     return _from_row(row, place)
 

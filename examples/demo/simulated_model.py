@@ -65,7 +65,7 @@ def _chunks(completion: dict[str, Any], with_usage: bool) -> Iterator[dict[str, 
 class _Connection(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    server: "SimulatedModel"
+    server: SimulatedModel
 
     def handle(self) -> None:
         with suppress(ConnectionError):
@@ -84,7 +84,7 @@ class _Connection(BaseHTTPRequestHandler):
                 return self._refuse(404, "The simulated model serves only /v1/chat/completions.")
             request = json.loads(body)
             completion = complete(request)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except ValueError, LookupError, TypeError, AttributeError, RecursionError:
             return self._refuse(400, 'Send a JSON object with a "model" and "messages".')
         pace = self.server.delay * (0.2 if _answers["is_small"](request["model"]) else 1)
         time.sleep(0.16 * pace * random.Random(body).lognormvariate(0, 0.25))

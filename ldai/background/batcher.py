@@ -5,17 +5,14 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
-from typing import Generic, TypeVar
 
 from ldai.background.lifecycle import Deadline, on_fork, start_thread
 from ldai.core.log import Warnings, logger
 
-T = TypeVar("T")
-
 _Errand = tuple[Callable[[], object] | None, threading.Event, bool]
 
 
-class Batcher(Generic[T]):
+class Batcher[T]:
     """Takes items from any thread without blocking, and calls `handle` with lists of them on its own thread.
 
     Nothing is lost uncounted: an item that finds no room, or whose batch raises, adds to `dropped`.

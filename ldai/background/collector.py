@@ -13,7 +13,7 @@ from ldai.background.lifecycle import on_fork
 
 OBJECTS_A_THREAD = 200
 MOST_OBJECTS = 10_000
-_PYTHONS_OWN_THRESHOLDS = (700, 2_000)
+_PYTHONS_OWN_THRESHOLD = 2_000
 
 
 class _Allowance:
@@ -39,9 +39,9 @@ class _Allowance:
         with self._lock:
             self._threads += change
             # An application that sets a threshold of its own keeps it.
-            if (threshold := gc.get_threshold()[0] - self._added) in _PYTHONS_OWN_THRESHOLDS:
+            if gc.get_threshold()[0] - self._added == _PYTHONS_OWN_THRESHOLD:
                 self._added = min(max(self._threads, 0) * OBJECTS_A_THREAD, MOST_OBJECTS)
-                gc.set_threshold(threshold + self._added)
+                gc.set_threshold(_PYTHONS_OWN_THRESHOLD + self._added)
 
 
 ALLOWANCE = _Allowance()

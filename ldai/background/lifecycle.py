@@ -9,6 +9,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextvars import Context
 from typing import Protocol
 
 from ldai.core.log import logger
@@ -18,8 +19,8 @@ DEFAULT_TIMEOUT = 10.0
 
 _THREAD_PREFIX = "ldai-"
 # What an SDK's first call does under a lock, or with a pipe, that nothing resets after a fork: an import, OpenSSL
-# reading its certificates, a `cached_property` (one lock for all instances in Python 3.11), and starting `uname`.
-_LOADING = ("_find_and_load", "create_default_context", "__get__", "_execute_child")
+# reading its certificates and starting `uname`.
+_LOADING = ("_find_and_load", "create_default_context", "_execute_child")
 _LOADING_SECONDS = 30.0
 
 
@@ -35,7 +36,7 @@ class Deadline:
     def left(self) -> float:
         return min(max(0.0, self._at - time.monotonic()), threading.TIMEOUT_MAX)
 
-    def share(self, part: float) -> "Deadline":
+    def share(self, part: float) -> Deadline:
         """An earlier deadline, which leaves time for what must follow."""
         return Deadline(self.left * part)
 
@@ -142,9 +143,9 @@ if hasattr(os, "register_at_fork"):
 
 
 def start_thread(name: str, target: Callable[[], object]) -> bool:
-    """Start a daemon thread. False means that the system, or an exiting interpreter, refused."""
+    """Start a daemon thread in an empty context. False means that the system, or an exiting interpreter, refused."""
     try:
-        threading.Thread(target=target, name=_THREAD_PREFIX + name, daemon=True).start()
+        threading.Thread(target=target, name=_THREAD_PREFIX + name, daemon=True, context=Context()).start()
     except RuntimeError:
         return False
     return True

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import anyio
 import anyio.to_thread
@@ -20,8 +20,6 @@ import sniffio
 
 from ldai.background.lifecycle import on_fork, start_thread
 from ldai.core.errors import LdaiError
-
-T = TypeVar("T")
 
 _POLL_SECONDS = 0.05
 
@@ -33,18 +31,18 @@ class LoopEnded(BaseException):
 class Visit:
     """One task on a loop, seen from another thread."""
 
-    def __init__(self, loop: "Loop") -> None:
+    def __init__(self, loop: Loop) -> None:
         self._loop = loop
         self._scope: anyio.CancelScope | None = None
         self._cancelled = False
         self._news: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
 
-    def wait(self, function: Callable[[], Awaitable[T]]) -> T:
+    def wait[T](self, function: Callable[[], Awaitable[T]]) -> T:
         """Await `function()` on the loop, and return or raise as it does."""
         self._start(function)
         return cast(T, self._next())
 
-    def iterate(self, source: AsyncIterable[T]) -> Iterator[T]:
+    def iterate[T](self, source: AsyncIterable[T]) -> Iterator[T]:
         """Read `source` on the loop, an item at a time. One task reads it all, as an async generator may require."""
 
         async def read() -> None:
@@ -107,7 +105,7 @@ class Visit:
                 self._news.put((None, error))
 
 
-async def in_thread(function: Callable[..., T], *args: Any) -> T:
+async def in_thread[T](function: Callable[..., T], *args: Any) -> T:
     """Model calls are long, so they stay out of anyio's shared limit of 40 threads, which web frameworks rely on."""
     # The value comes back in a list, since trio refuses a function that returns a coroutine.
     limiter = anyio.CapacityLimiter(1)

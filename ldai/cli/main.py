@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import click
 
+from ldai import __version__
 from ldai.cli.signatures import InOrder, command
 from ldai.core.errors import LdaiError
 
@@ -56,9 +57,7 @@ Exit status: 0 fine, 1 a regression or violation was found, 2 bad input or usage
 
 def _build(chosen: str | None) -> click.Group:
     settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
-    app = click.version_option(package_name="ldai-shadow", message="%(version)s")(
-        InOrder(help=_ABOUT, context_settings=settings)
-    )
+    app = click.version_option(__version__, message="%(version)s")(InOrder(help=_ABOUT, context_settings=settings))
     if chosen not in COMMANDS:
         for name, (_, _, summary) in COMMANDS.items():
             app.add_command(click.Command(name, short_help=summary))

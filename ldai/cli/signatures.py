@@ -6,7 +6,7 @@ typer does this too, but checks arguments with pydantic, which doubles the time 
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Any, Literal, Union, get_args, get_origin
 
 import click
@@ -52,7 +52,7 @@ def group(help: str, *functions: Callable[..., object]) -> click.Group:
 
 def _parameter(declared: inspect.Parameter) -> click.Parameter:
     kind, marker = get_args(declared.annotation)
-    if get_origin(kind) in (Union, UnionType):
+    if get_origin(kind) is Union:
         [kind] = [each for each in get_args(kind) if each is not NoneType]
     if repeats := get_origin(kind) is list:
         [kind] = get_args(kind)

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any, Self, TypeVar, Unpack, overload
+from typing import Any, Self, Unpack, overload
 
 import anyio
 
@@ -19,8 +19,6 @@ from ldai.engine.chunks import Chunk
 from ldai.engine.routing import Handlers
 from ldai.flags.context import AnyContext
 
-T = TypeVar("T")
-
 
 class AsyncConfig(BaseConfig):
     _execution = AwaitedServed
@@ -30,7 +28,7 @@ class AsyncConfig(BaseConfig):
         self, input: Content = "", variables: Variables = None, history: History = None
     ) -> Result[Any]: ...
     @overload
-    async def invoke(
+    async def invoke[T](
         self, input: Content = "", variables: Variables = None, history: History = None, *, output_type: type[T]
     ) -> Result[T]: ...
     async def invoke(
@@ -42,7 +40,7 @@ class AsyncConfig(BaseConfig):
 
     def stream(
         self, input: Content = "", variables: Variables = None, history: History = None, *, output_type: Any = None
-    ) -> AsyncGenerator[Chunk | Done[Result[Any]], None]:
+    ) -> AsyncGenerator[Chunk | Done[Result[Any]]]:
         execution = self._prepare(input, variables, history, output_type, True)
         return awaiting.stream(execution, execution.done)
 
@@ -59,7 +57,7 @@ class AsyncGraph:
 
     async def stream(
         self, input: Content = "", variables: Variables = None, history: History = None
-    ) -> AsyncGenerator[Chunk | NodeDone | Done[GraphResult], None]:
+    ) -> AsyncGenerator[Chunk | NodeDone | Done[GraphResult]]:
         with Walk(self._config, self._max_visits, True, (input, variables, history)) as walk:
             while node := walk.next_node():
                 async with aclosing(awaiting.stream(node, walk.node_done)) as events:

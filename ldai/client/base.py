@@ -61,7 +61,7 @@ class BaseClient:
         prices: Mapping[str, Any] | FilePath | None = None,
         queue: Queue | None = None,
         tracer_provider: TracerProvider | None = None,
-        meter_provider: "MeterProvider | None" = None,
+        meter_provider: MeterProvider | None = None,
         capture_content: bool | None = None,
     ) -> None:
         """Make one for the whole process. docs/reference.md describes each argument.
@@ -138,14 +138,14 @@ class BaseClient:
         return Outcome(run.status, output, run.error, run)
 
 
-def _recorder(store: FilePath | bool | None) -> "Recorder | None":
+def _recorder(store: FilePath | bool | None) -> Recorder | None:
     if store is False or (store is None and not os.environ.get("LDAI_DB")):
         return None
     recorder: Recorder = import_module("ldai.store.recorder").recorder_for(store)
     return recorder
 
 
-def _budget(cap: float | None, prices: Mapping[str, Any] | FilePath | None) -> "Budget | None":
+def _budget(cap: float | None, prices: Mapping[str, Any] | FilePath | None) -> Budget | None:
     if cap is None:
         if prices is not None:
             raise InputError("prices= is for max_shadow_cost_per_hour=. Commands take prices with --prices.")

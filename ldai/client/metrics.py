@@ -41,7 +41,7 @@ def observe(services: Services, provider: metrics.MeterProvider | None) -> None:
 
 
 @cache
-def _observed(provider: metrics.MeterProvider | None) -> "weakref.WeakSet[Services]":
+def _observed(provider: metrics.MeterProvider | None) -> weakref.WeakSet[Services]:
     """A meter takes each name once, so the clients of one provider are summed."""
     clients: weakref.WeakSet[Services] = weakref.WeakSet()
     meter = metrics.get_meter("ldai", meter_provider=provider)

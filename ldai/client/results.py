@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 from ldai.client.feedback import write_token
 from ldai.core.messages import Response, ToolCall, Usage, total_usage
 from ldai.core.run import Run, Score, Status
 from ldai.core.values import Json
 
-T = TypeVar("T")
 TaskData = dict[str, Json]
 
 
-class Result(Generic[T]):
+class Result[T]:
     """A served answer. `output` is its text, or its parsed value where the answer has a schema."""
 
     __slots__ = ("judge_tasks", "output", "response", "run", "shadow_tasks")
@@ -75,7 +74,7 @@ class GraphResult:
         return total_usage(node.usage for node in self.nodes)
 
 
-class Done(Generic[T]):
+class Done[T]:
     """The last event of a stream."""
 
     __slots__ = ("result",)

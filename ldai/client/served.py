@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Served(Execution):
     """Nothing that goes wrong with a shadow or a judge leaves this class."""
 
-    config: "BaseConfig"
+    config: BaseConfig
     _shadow_tasks: list[TaskData] | None = None
     _judge_tasks: list[TaskData] | None = None
     # Whichever thread pops from this starts the shadows.

@@ -24,11 +24,11 @@ class Services:
     def __init__(
         self,
         flags: FlagSource,
-        local: "LocalShadows | None",
+        local: LocalShadows | None,
         selector: Selector,
         dispatcher: Dispatcher,
         router: Router,
-        recorder: "Recorder | None",
+        recorder: Recorder | None,
     ) -> None:
         self.flags, self.selector, self.dispatcher, self.recorder = flags, selector, dispatcher, recorder
         self.ledger, self.events, self.tracing = dispatcher.ledger, dispatcher.ledger.events, dispatcher.tracing

@@ -1,7 +1,7 @@
 """The client for code that blocks."""
 
 from collections.abc import Generator
-from typing import Any, Self, TypeVar, Unpack, overload
+from typing import Any, Self, Unpack, overload
 
 from ldai.background.lifecycle import DEFAULT_TIMEOUT, Deadline
 from ldai.background.loops import LASTING_LOOP
@@ -15,8 +15,6 @@ from ldai.engine.chunks import Chunk
 from ldai.engine.routing import Handlers
 from ldai.flags.context import AnyContext
 
-T = TypeVar("T")
-
 
 class Config(BaseConfig):
     """A config and a context. Each call evaluates the flag anew."""
@@ -24,7 +22,7 @@ class Config(BaseConfig):
     @overload
     def invoke(self, input: Content = "", variables: Variables = None, history: History = None) -> Result[Any]: ...
     @overload
-    def invoke(
+    def invoke[T](
         self, input: Content = "", variables: Variables = None, history: History = None, *, output_type: type[T]
     ) -> Result[T]: ...
     def invoke(
@@ -37,7 +35,7 @@ class Config(BaseConfig):
 
     def stream(
         self, input: Content = "", variables: Variables = None, history: History = None, *, output_type: Any = None
-    ) -> Generator[Chunk | Done[Result[Any]], None, None]:
+    ) -> Generator[Chunk | Done[Result[Any]]]:
         """Serve one request as "chunk" events and then a "done". The model is called when the first is read."""
         execution = self._prepare(input, variables, history, output_type, True)
         return blocking.stream(execution, execution.done)
@@ -57,7 +55,7 @@ class Graph:
 
     def stream(
         self, input: Content = "", variables: Variables = None, history: History = None
-    ) -> Generator[Chunk | NodeDone | Done[GraphResult], None, None]:
+    ) -> Generator[Chunk | NodeDone | Done[GraphResult]]:
         """Each node's "chunk" events and its "node" event, and then a "done"."""
         with Walk(self._config, self._max_visits, True, (input, variables, history)) as walk:
             while node := walk.next_node():

@@ -77,7 +77,7 @@ class Tally:
     def spread(self) -> Spread:
         if self.name in _TOTALS:
             return spread(list(self._harms.values()), list(self._weights.values()))
-        return spread(list(map(truediv, self._harms.values(), self._weights.values())))
+        return spread(list(map(truediv, self._harms.values(), self._weights.values(), strict=True)))
 
     @property
     def is_sweep(self) -> bool:

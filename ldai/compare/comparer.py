@@ -34,7 +34,7 @@ def _stage(name: str) -> Any:
 class Comparer:
     """Checks the options at once, so that a mistake is reported before any run is read or any money spent."""
 
-    def __init__(self, options: Options, store: "Store | None" = None, pair_by: PairBy = None) -> None:
+    def __init__(self, options: Options, store: Store | None = None, pair_by: PairBy = None) -> None:
         self._store, self._pair_by = store, pair_by
         self._progress = progress_of(options)
         self._criteria = read_criteria(options)

@@ -45,7 +45,7 @@ class Spread(NamedTuple):
         lift = student * student * max(jump, 0) / 2 if skewed else 0.0
         return Interval(estimate, estimate - half, estimate + lift + math.hypot(half, lift))
 
-    def grown(self, factor: float) -> "Spread":
+    def grown(self, factor: float) -> Spread:
         """What `factor` times the units would give, were they like these."""
         variance = self.variance / factor if math.isfinite(self.variance) else 0.0
         return Spread(self.estimate, variance, self.units * factor, self.jump / factor)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ldai.compare.reading import input_of, messages_key
 from ldai.core.errors import InputError
@@ -10,9 +10,8 @@ from ldai.core.ids import fingerprint
 from ldai.core.run import Run
 from ldai.core.values import as_text
 
-T = TypeVar("T")
 PairBy = str | Callable[[Run], object] | None
-Keep = Callable[[Run, str], T]
+type Keep[T] = Callable[[Run, str], T]
 """Is given a run, and the `messages_key` of its input where pairing took one."""
 
 _FIELDS = {"id": "id", "conversation": "conversation_id", "trace_id": "trace_id", "task_type": "task_type"}
@@ -34,7 +33,7 @@ class _Keys(NamedTuple):
     own: Hashable = ""
 
 
-class Paired(NamedTuple, Generic[T]):
+class Paired[T](NamedTuple):
     pairs: list[tuple[T, T]]
     baseline_only: list[T]
     candidate_only: list[T]
@@ -45,7 +44,7 @@ def pair_runs(baseline: Iterable[Run], candidate: Iterable[Run], pair_by: PairBy
     return match(baseline, candidate, pair_by, lambda run, _: run).pairs
 
 
-def match(baseline: Iterable[Run], candidate: Iterable[Run], pair_by: PairBy, keep: Keep[T]) -> Paired[T]:
+def match[T](baseline: Iterable[Run], candidate: Iterable[Run], pair_by: PairBy, keep: Keep[T]) -> Paired[T]:
     """Pair the runs, holding only what `keep` makes of each. Runs with equal keys pair in order."""
     old_keys, old, old_redacted = _read(baseline, pair_by, keep, is_baseline=True)
     new_keys, new, _ = _read(candidate, pair_by, keep, is_baseline=False)
@@ -76,7 +75,7 @@ def match(baseline: Iterable[Run], candidate: Iterable[Run], pair_by: PairBy, ke
     )
 
 
-def _read(
+def _read[T](
     runs: Iterable[Run], pair_by: PairBy, keep: Keep[T], is_baseline: bool
 ) -> tuple[list[_Keys], list[T], set[int]]:
     keys: list[_Keys] = []

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ldai.compare.options import Progress
 from ldai.compare.result import Answer
@@ -15,8 +15,6 @@ from ldai.core.run import Fingerprints, ModelStep, Run
 from ldai.core.schema import Schema, parse_answer
 from ldai.core.shadow import ShadowLink
 from ldai.core.values import JsonObject, canonical
-
-Number = TypeVar("Number", int, float)
 
 REDACTED = "[REDACTED:"
 SYSTEM_ROLES = ("system", "developer")
@@ -95,7 +93,7 @@ class Reading(NamedTuple):
             return run
         return run._replace(steps=run.steps[: starts[len(self.turns) - 1] + 1] if self.turns else ())
 
-    def first_turns(self, count: int) -> "Reading":
+    def first_turns(self, count: int) -> Reading:
         """The run as it stood after `count` model calls."""
         if len(self.turns) <= count:
             return self
@@ -214,6 +212,6 @@ def _totals(
     )
 
 
-def _sum(values: Sequence[Number | None]) -> Number | None:
+def _sum[Number: (int, float)](values: Sequence[Number | None]) -> Number | None:
     known = [value for value in values if value is not None]
     return sum(known) if known and len(known) == len(values) else None

@@ -75,7 +75,7 @@ def read_scores(path: str | PathLike[str]) -> Table:
 def number(value: Json, place: str) -> float:
     try:
         found = float(value)
-    except (OverflowError, TypeError, ValueError):
+    except OverflowError, TypeError, ValueError:
         found = _spelt_number(_word(value))
     if not math.isfinite(found):
         raise InputError(f'{place} must be a number such as 0.5, not "{_word(value)[:40]}".')

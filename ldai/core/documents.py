@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any
 
 from ldai.core.errors import InputError
 from ldai.core.validation import InvalidDataError, Location, dotted, validate
 from ldai.core.values import MAX_DEPTH, Json
-
-T = TypeVar("T")
 
 MAX_BYTES = 32 * 2**20
 MAX_YAML_BYTES = 2 * 2**20
@@ -56,7 +54,7 @@ class Document:
     def error(self, location: Location, cause: str) -> InputError:
         return InputError(self.describe(location, cause))
 
-    def parse(self, shape: type[T]) -> T:
+    def parse[T](self, shape: type[T]) -> T:
         try:
             return validate(shape, self.data)
         except InvalidDataError as error:

@@ -20,7 +20,7 @@ class Span:
     lead: int
     is_block: bool = False
     is_mapping: bool = False
-    children: dict[str | int, "Span"] = field(default_factory=dict)
+    children: dict[str | int, Span] = field(default_factory=dict)
 
 
 def outline(text: str, is_json: bool, at: Location) -> list[Span]:

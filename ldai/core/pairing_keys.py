@@ -63,7 +63,7 @@ def _calls(calls: Sequence[ToolCall]) -> str:
 
 
 def _settings(request: Request, variation: Variation | None) -> str:
-    if variation and all(map(is_, _SETTINGS(request), _SETTINGS(variation))):
+    if variation and all(map(is_, _SETTINGS(request), _SETTINGS(variation), strict=True)):
         return _settings_of(variation)
     return _canonical_settings(to_json(_SETTINGS(request)))
 
@@ -83,7 +83,7 @@ def _answer(response: Response) -> str:
     if text.startswith(("{", "[", "```")):
         try:
             text = canonical(_folded(parse_answer(text)))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             text = _folded(text)
     else:
         text = _folded(text)

@@ -44,7 +44,7 @@ class Prices:
             rates = listed_rates(model, provider, time.time() if at is None else max(at, 0), usage.input)
         return rates.cost(usage) if rates else None
 
-    def of_step(self, step: "ModelStep") -> float | None:
+    def of_step(self, step: ModelStep) -> float | None:
         """By the user's own prices, or as the step was priced when stored, or else by the table."""
         request, response = step.request, step.response
         if response is None or response.usage is None:
@@ -56,7 +56,7 @@ class Prices:
             cost = self.cost(response.model, response.usage, request.provider, step.started_at)
         return self.cost(request.model, response.usage, request.provider, step.started_at) if cost is None else cost
 
-    def of_run(self, run: "Run") -> float | None:
+    def of_run(self, run: Run) -> float | None:
         """The sum over its model calls, or None if any is unknown. A call that failed with no usage adds nothing."""
         billed = [step for step in run.model_steps if not step.error or (step.response and step.response.usage)]
         costs = [cost for step in billed if (cost := self.of_step(step)) is not None]

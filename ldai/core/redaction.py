@@ -68,7 +68,7 @@ class Redactor:
             return self.text(value, private)
         if isinstance(value, (list, tuple)):
             items = [self.value(item, private) for item in value]
-            if all(map(is_, items, value)):
+            if all(map(is_, items, value, strict=True)):
                 return value
             return FrozenList(items) if type(value) is FrozenList else items
         return marker("private") if private and type(value) in (int, float) and str(value) in private else value

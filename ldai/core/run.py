@@ -127,7 +127,7 @@ class Run(NamedTuple):
         """The time spent waiting on the model: no tool, queue or stream-reader time."""
         return sum(step.duration_ms for step in self.model_steps)
 
-    def shadow_run(self, shadow: Shadow, status: Status, error: str | None = None) -> "Run":
+    def shadow_run(self, shadow: Shadow, status: Status, error: str | None = None) -> Run:
         """One of this primary's shadows as a run without steps: pending, or ended before it began."""
         return Run(
             child_id(self.id, shadow.name),
@@ -143,7 +143,7 @@ class Run(NamedTuple):
             shadow=shadow.link,
         )
 
-    def pending_shadows(self) -> Iterator["Run"]:
+    def pending_shadows(self) -> Iterator[Run]:
         return (self.shadow_run(shadow, "pending") for shadow in self.shadows)
 
 

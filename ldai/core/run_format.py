@@ -37,7 +37,7 @@ def load_run(written: str | bytes | JsonObject) -> Run:
         return read_run(from_json(written) if isinstance(written, (str, bytes)) else written)
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         raise InputError("This is not a run as ldai writes it.") from None
 
 

@@ -5,12 +5,11 @@ function from the type's schema to another, such as those here.
 """
 
 from collections.abc import Callable
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NotRequired, Required, TypeVar, Union, get_args, get_origin
+from types import NoneType
+from typing import Annotated, Any, Literal, NotRequired, Required, Union, get_args, get_origin
 
 from pydantic_core import CoreConfig, CoreSchema, core_schema as schemas
 
-T = TypeVar("T")
 Extra = Callable[[Any], Any]
 
 _SIMPLE: dict[object, Callable[[], CoreSchema]] = {
@@ -42,7 +41,7 @@ def checked_by(check: Callable[[Any], object]) -> Extra:
     return lambda schema: schemas.no_info_after_validator_function(check, schema)
 
 
-def configured(config: CoreConfig) -> Callable[[T], T]:
+def configured[T](config: CoreConfig) -> Callable[[T], T]:
     """Decorates a TypedDict."""
 
     def decorate(shape: T) -> T:
@@ -64,7 +63,7 @@ def schema_of(shape: Any) -> CoreSchema:
             schema = extra(schema)
         return schema
     inner = [schema_of(part) for part in parts if part is not NoneType]
-    if origin in (Union, UnionType):
+    if origin is Union:
         schema = schemas.union_schema([*inner]) if len(inner) > 1 else inner[0]
         return schemas.nullable_schema(schema) if NoneType in parts else schema
     if origin is tuple:

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from pydantic_core import SchemaValidator, ValidationError
 
@@ -13,7 +13,6 @@ from ldai.core.shapes import schema_of
 if TYPE_CHECKING:
     import pydantic
 
-T = TypeVar("T")
 Location = Sequence[str | int]
 
 
@@ -30,7 +29,7 @@ def dotted(location: Location) -> str:
 
 
 @cache
-def adapter(shape: Any) -> "pydantic.TypeAdapter[Any]":
+def adapter(shape: Any) -> pydantic.TypeAdapter[Any]:
     """The validator of a user's type, which may be any that pydantic knows. Building one loads most of pydantic."""
     return cast("pydantic.TypeAdapter[Any]", importlib.import_module("pydantic").TypeAdapter(shape))
 
@@ -40,7 +39,7 @@ def _validator(shape: Any) -> SchemaValidator:
     return SchemaValidator(schema_of(shape))
 
 
-def validate(shape: type[T], data: Any) -> T:
+def validate[T](shape: type[T], data: Any) -> T:
     """`data` as `shape`. The error never quotes the data, which may be a prompt or a secret."""
     try:
         return cast(T, _validator(cast(Any, shape)).validate_python(data))

@@ -80,7 +80,7 @@ def to_json(value: Any) -> str:
     """Compact JSON that always encodes as UTF-8."""
     try:
         return pydantic_core.to_json(value, inf_nan_mode="strings", fallback=str, bytes_mode="base64").decode()
-    except (pydantic_core.PydanticSerializationError, UnicodeEncodeError):
+    except pydantic_core.PydanticSerializationError, UnicodeEncodeError:
         # Only the standard library can write a lone surrogate.
         return json.dumps(freeze(value), separators=(",", ":"))
 
@@ -89,7 +89,7 @@ def from_json(text: str | bytes) -> Json:
     """Parse JSON, or raise ValueError."""
     try:
         return pydantic_core.from_json(text)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         # Only the standard library can read a lone surrogate.
         try:
             return json.loads(text)

@@ -29,7 +29,7 @@ class Backend(NamedTuple):
     """`handlers` of None are the built-in providers. `name` is equal for back ends whose replays are as good."""
 
     name: str
-    handlers: "Handlers | None" = None
+    handlers: Handlers | None = None
     close: Callable[[], object] = tuple
 
 

@@ -1,6 +1,6 @@
 """Issues a release certificate, which binds a verdict to everything that it was made from."""
 
-import importlib.metadata
+import importlib
 import json
 import os
 from collections import Counter
@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, cast
 
+from ldai import __version__
 from ldai.compare.options import Options, Path as Place
 from ldai.compare.result import Comparison
 from ldai.core.errors import InputError
@@ -101,7 +102,7 @@ def _files(given: dict[str, object]) -> Iterator[tuple[str, Path]]:
             raise InputError(f'A certificate binds files, so "{role}" must be a path, not {type(path).__name__}.')
 
 
-def _schemas(policy: "Policy", folder: Path) -> Iterator[tuple[str, Path]]:
+def _schemas(policy: Policy, folder: Path) -> Iterator[tuple[str, Path]]:
     for rule in policy.rules:
         if name := (rule.source.get("params") or rule.source).get("schema_path"):
             yield "schema", folder / name if (folder / name).exists() else Path(name)
@@ -139,7 +140,7 @@ def _contents(runs: Iterable[Run], trace: Place) -> dict[str, Json]:
 
 
 def _method(comparison: Comparison | None, pair_by: str | None, options: Options) -> dict[str, Json]:
-    method: dict[str, Json] = {"ldai": importlib.metadata.version("ldai-shadow")}
+    method: dict[str, Json] = {"ldai": __version__}
     if comparison is None:
         return method
     chosen: dict[str, Json] = {name: options.get(name) for name in _METHOD_OPTIONS}
@@ -161,7 +162,7 @@ def _outcome(comparison: Comparison) -> Outcome:
     return cast(Outcome, {name: found[name] for name in Outcome.__annotations__})
 
 
-def _gate(trace: Place, policy: "Policy") -> Gate:
+def _gate(trace: Place, policy: Policy) -> Gate:
     result = importlib.import_module("ldai.rules.gate").gate(trace, policy)
     broken = [found.rule_id for found in result.violations] + [
         ltl.formula for ltl in result.ltl_results if not ltl.passed

@@ -132,6 +132,6 @@ def _check(bound: Bound, path: Path, wanted: bool) -> CheckedFile:
         return CheckedFile(bound["role"], str(path), "skipped")
     try:
         same = form.path_digest(path) == bound["digest"]
-    except (InputError, OSError):
+    except InputError, OSError:
         return CheckedFile(bound["role"], str(path), "missing")
     return CheckedFile(bound["role"], str(path), "unchanged" if same else "changed")

@@ -65,7 +65,7 @@ def signed_by(public: str, signature: str, message: bytes) -> bool:
     try:
         key = _library("asymmetric.ed25519").Ed25519PublicKey.from_public_bytes(base64.b64decode(public, validate=True))
         key.verify(raw := base64.b64decode(signature, validate=True), message)
-    except (invalid, ValueError):
+    except invalid, ValueError:
         return False
     # Base64 has spare bits at its end, so several texts decode alike. Only the one that was written passes.
     return base64.b64encode(raw).decode() == signature
@@ -87,7 +87,7 @@ def _read(path: str | os.PathLike[str], half: str, **options: None) -> Any:
     text = read_text(path, _MAX_KEY_BYTES)
     try:
         key = load(text.encode(), **options)
-    except (ValueError, TypeError, unsupported):
+    except ValueError, TypeError, unsupported:
         key = None
     if not isinstance(key, getattr(_library("asymmetric.ed25519"), f"Ed25519{half}Key")):
         raise InputError(

@@ -50,7 +50,7 @@ class Difference:
         return len(self._groups) + len(self._edits)
 
     @property
-    def by_paragraph(self) -> "Difference":
+    def by_paragraph(self) -> Difference:
         """The same difference, in which neighbouring lines of a paragraph change as one."""
         whole = Difference(self.baseline, self.candidate, self._place)
         whole._edits = joined(self._old, self._new, self._edits)

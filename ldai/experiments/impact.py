@@ -39,7 +39,7 @@ def compare_recordings(recorded: Sequence[Run], candidates: Sequence[Run], setup
 
 
 def impact_of(
-    comparison: Comparison, recorded: Sequence[Run], policy: "Policy | None", candidates: Sequence[Run] = ()
+    comparison: Comparison, recorded: Sequence[Run], policy: Policy | None, candidates: Sequence[Run] = ()
 ) -> Impact:
     """`candidates` are the candidate's own recordings, whose files are checked whole against the baseline's."""
     traces = traces_of(recorded)

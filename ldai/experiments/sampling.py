@@ -58,7 +58,9 @@ class Sampler:
         if len(pairs) < len(slots):
             raise StoppedError
         self.batches += 1
-        measured = dict(zip(slots, map(self._harms, pairs, harms(pairs, **self._setup.comparing)), strict=True))
+        measured = dict(
+            zip(slots, map(self._harms, pairs, harms(pairs, **self._setup.comparing), strict=True), strict=True)
+        )
         return [Sample(draw % self.inputs, [measured[draw, m] for m in range(len(configs))]) for draw in draws]
 
     def _reference(self, index: int) -> Run:

@@ -7,7 +7,7 @@ What the model and its tools say is taken to repeat those, in the same order.
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TypeVar, cast
+from typing import cast
 
 from ldai.core.messages import Message, ToolCall
 from ldai.core.run import Run, ToolStep
@@ -15,8 +15,6 @@ from ldai.core.secret_search import MARKER
 from ldai.core.values import FrozenDict, FrozenList, canonical, to_json
 from ldai.experiments.configs import SYSTEM_ROLES
 from ldai.experiments.made_up_values import made_up
-
-T = TypeVar("T")
 
 _OPENING = "[REDACTED:"
 _MAX_GUESSES = 16
@@ -63,7 +61,7 @@ class StandIns:
     def _answered(self, step: ToolStep, shift: int) -> ToolStep:
         return step._replace(call=self._repeated(step.call, shift), result=self._repeated(step.result, shift))
 
-    def _repeated(self, value: T, shift: int) -> T:
+    def _repeated[T](self, value: T, shift: int) -> T:
         """It takes the input's values from number `shift` round, and new ones once those are used up."""
         used = Counter[str]()
 
@@ -74,13 +72,13 @@ class StandIns:
         return _replaced(value, stand_in)
 
 
-def with_stand_ins(value: T, used: Counter[str] | None = None) -> T:
+def with_stand_ins[T](value: T, used: Counter[str] | None = None) -> T:
     """Text, JSON or messages with a new value for each mark. `used` counts the values of each kind so far."""
     counts = Counter[str]() if used is None else used
     return _replaced(value, lambda mark: made_up(kind := _kind(mark[0]), _take(kind, counts)))
 
 
-def _replaced(value: T, stand_in: Callable[[re.Match[str]], str]) -> T:
+def _replaced[T](value: T, stand_in: Callable[[re.Match[str]], str]) -> T:
     """The very same object if it has no marks."""
     if isinstance(value, str):
         return cast(T, MARKER.sub(stand_in, value)) if _OPENING in value else value

@@ -25,12 +25,12 @@ def cut_off(baseline: Run, candidate: Run) -> float:
     return float(new - old)
 
 
-def rule_changes(baseline: Sequence[Run], candidate: Sequence[Run], policy: "Policy") -> "RuleChanges":
+def rule_changes(baseline: Sequence[Run], candidate: Sequence[Run], policy: Policy) -> RuleChanges:
     # An experiment without a policy does not load the rules.
     return cast("RuleChanges", importlib.import_module("ldai.rules.changes").rule_changes(baseline, candidate, policy))
 
 
-def rule_harm(baseline: Run, candidate: Run, policy: "Policy") -> float:
+def rule_harm(baseline: Run, candidate: Run, policy: Policy) -> float:
     broken, fixed = (any(found.blocking for found in side) for side in rule_changes([baseline], [candidate], policy))
     return float(broken - fixed)
 

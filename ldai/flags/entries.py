@@ -68,7 +68,7 @@ def read_end(value: Json) -> int:
         return int(min(value, NEVER))
     try:
         moment = datetime.fromisoformat(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("the end time must be a date or time such as 2030-01-31 or 2030-01-31T17:00:00Z") from None
     seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() + (86_400 if _DATE.fullmatch(value) else 0)
     return read_end(max(_FIRST_MILLISECONDS, seconds * 1000))

@@ -22,7 +22,7 @@ def remember_last(format_context: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return remembered
 
 
-def batch_wakeups(inbox: "Queue[Any]") -> None:
+def batch_wakeups(inbox: Queue[Any]) -> None:
     """Wake the queue's one reader for a batch of events or for any other message, such as a flush.
 
     As it comes, each event takes a lock and wakes a thread. Events leave only at a flush, so this delays none.

@@ -156,6 +156,8 @@ def _start(flags: str | os.PathLike[str] | None, sdk_key: str | None, options: d
     defaults: dict[str, Any] = {"events_max_pending": _MAX_PENDING_EVENTS, "flush_interval": _FLUSH_SECONDS}
     defaults["feature_store"] = lighter_store()
     if flags is not None:
+        if not isinstance(flags, str | os.PathLike):
+            raise errors.InputError(f"flags= must be the path of a flags file, not a {type(flags).__name__}.")
         source = import_module("ldai.flags.file").FileDataSource(flags)
         defaults |= {"sdk_key": "local", "update_processor_class": source, "send_events": False}
     elif sdk_key:

@@ -23,7 +23,7 @@ def append(document: Document, at: Location, item: Json) -> Document:
     """Add an item to the list at `at`. What is missing on the way there is made."""
     try:
         count = len(value_at(plain(document.data), at) or ())
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         count = 0
     return put(document, (*at, count), item)
 

@@ -4,14 +4,11 @@ import os
 import time
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
-from typing import Generic, TypeVar
 
 from ldai.background.lifecycle import start_thread
 from ldai.core.documents import Document, is_json_name, parse_document, read_text
 from ldai.core.errors import InputError
 from ldai.core.log import logger
-
-T = TypeVar("T")
 
 _POLL_SECONDS = 0.06
 # Some file systems keep times to two seconds, so for that long a second edit may leave no trace but its content.
@@ -19,7 +16,7 @@ _COARSE_SECONDS = 2.5
 _UNFINISHED_SECONDS = 2.0
 
 
-class WatchedFile(Generic[T]):
+class WatchedFile[T]:
     """`current` is what `parse` made of the file's last good text. The first reading raises InputError.
 
     It polls, which works on every file system and through symlink swaps. It holds no lock, so a fork cannot hang it.

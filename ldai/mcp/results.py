@@ -27,7 +27,7 @@ class RunSummary(BaseModel):
     usage: dict[str, int] | None
     cost: Annotated[float | None, Field(description="USD. Null is unknown, not zero.")]
     error: str | None
-    shadows: list["RunSummary"]
+    shadows: list[RunSummary]
 
 
 class Traces(Result):

@@ -1,7 +1,6 @@
 """Serves the tools on the official MCP SDK."""
 
 import functools
-import importlib.metadata
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +8,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
+from ldai import __version__
 from ldai.core.errors import InputError, LdaiError
 from ldai.experiments.backends import load_handler
 from ldai.mcp.tools import Tools
@@ -38,8 +38,7 @@ def build_server(
         raise InputError("--handler and --max-cost are for judges and replays, which need --allow-spend.")
     allowance = (DEFAULT_MAX_COST if max_cost is None else max_cost) if allow_spend else None
     tools = Tools(db, allowance, load_handler(handler) if isinstance(handler, str) else handler, flags)
-    version = importlib.metadata.version("ldai-shadow")
-    server: MCPServer = MCPServer("ldai", instructions=_INSTRUCTIONS, version=version, log_level="WARNING")
+    server: MCPServer = MCPServer("ldai", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING")
     for name in _TOOLS:
         spends = allow_spend and name in _MAY_SPEND
         hints = ToolAnnotations(read_only_hint=not spends, destructive_hint=False, open_world_hint=spends)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -23,8 +23,6 @@ from ldai.reports.run_data import family_data
 from ldai.rules.gate import gate
 from ldai.store.database import Store
 from ldai.store.families import Filter, family, recent
-
-R = TypeVar("R", bound=results.Result)
 
 
 def _ordinary(path: str) -> str:
@@ -192,5 +190,5 @@ class Tools:
         return self.max_cost
 
 
-def _as(shape: type[R], data: JsonObject) -> R:
+def _as[R: results.Result](shape: type[R], data: JsonObject) -> R:
     return shape.model_validate(bounded(data))

@@ -22,7 +22,7 @@ TASK_NAME = "ldai.run"
 class CeleryQueue:
     """The value for `Client(queue=)`. `options` go to Celery's `send_task`, as `queue=` and `expires=` do."""
 
-    def __init__(self, app: "Celery", **options: Any) -> None:
+    def __init__(self, app: Celery, **options: Any) -> None:
         self._app = app
         self._options = {"queue": QUEUE_NAME, "expires": EXPIRES_SECONDS, "ignore_result": True, **options}
 
@@ -32,7 +32,7 @@ class CeleryQueue:
         self._app.send_task(TASK_NAME, (to_json(task),), argsrepr=f"({task['kind']} {task['id']})", **self._options)
 
 
-def register_worker(app: "Celery", client: "Client | None" = None, *, queue: str = QUEUE_NAME, **options: Any) -> None:
+def register_worker(app: Celery, client: Client | None = None, *, queue: str = QUEUE_NAME, **options: Any) -> None:
     """Have the workers of `app` run tasks on `client`, or on one made from the environment.
 
     A worker started without `-Q` also reads `queue`. `options` go to Celery's `task`, as `acks_late=` does.

@@ -8,7 +8,7 @@ QUEUE_NAME = "ldai"
 EXPIRES_SECONDS = 3600
 
 
-def run_delivered(text: str, client: "ldai.Client | None") -> None:
+def run_delivered(text: str, client: ldai.Client | None) -> None:
     """Run a shadow or a judge on `client`, or on one made from the environment, and store and track it.
 
     A shadow's failure is its fate, and no reason to deliver it again. A task that could not be tried, such as one of a

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
     from ldai import Client
 
-_client: "Client | None" = None
+_client: Client | None = None
 
 
 class RQQueue:
     """The value for `Client(queue=)`, from a Redis connection or an `rq.Queue`. `options` go to `enqueue_call`."""
 
-    def __init__(self, queue: "Redis | Queue", **options: Any) -> None:
+    def __init__(self, queue: Redis | Queue, **options: Any) -> None:
         rq = load_extra("rq", "rq")
         self._queue = queue if isinstance(queue, rq.Queue) else rq.Queue(QUEUE_NAME, connection=queue)
         # A job holds the prompt, so none outlives its use. A shadow has a timeout of its own, which RQ's must not cut.
@@ -37,7 +37,7 @@ class RQQueue:
         self._queue.enqueue_call(run, (to_json(task),), description=description, **self._options)
 
 
-def register_worker(client: "Client") -> None:
+def register_worker(client: Client) -> None:
     """Run this worker's tasks on `client`. Without it they run on a client made from the environment."""
     global _client
     _client = client

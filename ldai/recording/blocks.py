@@ -5,7 +5,7 @@ from contextvars import ContextVar, copy_context
 from functools import wraps
 from time import perf_counter, time
 from types import TracebackType
-from typing import ParamSpec, Self, TypeVar
+from typing import Self
 
 from ldai.core.errors import InputError
 from ldai.core.ids import new_id
@@ -14,13 +14,10 @@ from ldai.core.scope import IN_SHADOW
 from ldai.recording.calls import Call, Sink, ToolRun
 from ldai.recording.store_sink import StoreSink, Target, check_task_type
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 MAX_STEPS = 2_000
 """A block holds its calls in memory until it ends. Later model calls are recorded as runs of their own."""
 
-CURRENT: ContextVar["Block | None"] = ContextVar("ldai_block", default=None)
+CURRENT: ContextVar[Block | None] = ContextVar("ldai_block", default=None)
 
 
 class Block:
@@ -72,7 +69,7 @@ class Block:
     ) -> None:
         self.__exit__(kind, error, traceback)
 
-    def bind(self, function: Callable[P, T]) -> Callable[P, T]:
+    def bind[**P, T](self, function: Callable[P, T]) -> Callable[P, T]:
         """The function, made to run inside this block on any thread. Tasks and `asyncio.to_thread` need no binding."""
         context = copy_context()
         context.run(CURRENT.set, self)

@@ -12,11 +12,11 @@ from ldai.core.run import Run, ToolStep
 class Sink(Protocol):
     """A store or a session. No method may raise, and any may be called from a finalizer."""
 
-    def add_call(self, call: "Call") -> None: ...
+    def add_call(self, call: Call) -> None: ...
 
-    def add_tool(self, tool: "ToolRun") -> None: ...
+    def add_tool(self, tool: ToolRun) -> None: ...
 
-    def end_block(self, header: Run, events: Sequence["Call | ToolRun"]) -> None:
+    def end_block(self, header: Run, events: Sequence[Call | ToolRun]) -> None:
         """Every call of an `ldai.run` block has ended. `header` is its run without steps."""
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from datetime import date, time, timedelta
 from enum import Enum
@@ -9,7 +10,7 @@ from functools import partial, wraps
 from numbers import Number
 from pathlib import PurePath
 from time import perf_counter, time as now
-from typing import Any, NamedTuple, Self, TypeVar, overload
+from typing import Any, NamedTuple, Self, overload
 from uuid import UUID
 
 from ldai.core.errors import ShadowToolError
@@ -21,8 +22,6 @@ from ldai.recording.blocks import current_run
 from ldai.recording.calls import ToolRun
 from ldai.recording.listeners import listening
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 _MAX_VALUES = 100_000
 _MAX_DEPTH = 20
 _ATOMS = frozenset({str, int, float, bool, type(None)})
@@ -31,9 +30,9 @@ _LISTS = (list, tuple, set, frozenset)
 
 
 @overload
-def tool(function: F, /, *, name: str | None = None) -> F: ...
+def tool[F: Callable[..., Any]](function: F, /, *, name: str | None = None) -> F: ...
 @overload
-def tool(function: str | None = None, /, *, name: str | None = None) -> Callable[[F], F]: ...
+def tool[F: Callable[..., Any]](function: str | None = None, /, *, name: str | None = None) -> Callable[[F], F]: ...
 def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     """Decorate a sync or async function, as `@ldai.tool` or `@ldai.tool(name="lookup")`.
 
@@ -65,7 +64,7 @@ class _Parameters(NamedTuple):
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> Self:
-        listed = inspect.signature(function).parameters.values()
+        listed = inspect.signature(function, annotation_format=Format.FORWARDREF).parameters.values()
         names = [each.name for each in listed if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
         return cls(names, next((each.name for each in listed if each.kind is each.VAR_POSITIONAL), "args"))
 

@@ -1,15 +1,13 @@
 """`ldai.wrap`: records the calls of one OpenAI or Anthropic client in a store."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from ldai.core.errors import InputError
 from ldai.recording.store_sink import StoreSink, Target, check_task_type, recorder
 from ldai.recording.tap import HOOK, Wrapping, check_hook, tapped
 from ldai.store.agentlog.draft import DEFAULT_TASK_TYPE
 from ldai.store.database import Store
-
-C = TypeVar("C")
 
 
 class _Twin:
@@ -25,7 +23,7 @@ class _Twin:
         pass
 
 
-def wrap(
+def wrap[C](
     client: C,
     task_type: str | None = None,
     capture_inputs: bool = True,

@@ -27,7 +27,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def checked(result: "Checked", as_json: bool) -> str:
+def checked(result: Checked, as_json: bool) -> str:
     if as_json:
         problems = [problem._asdict() for problem in result.problems]
         return _json({"ok": not problems, **result._asdict(), "problems": problems})
@@ -38,7 +38,7 @@ def checked(result: "Checked", as_json: bool) -> str:
     return _text([*lines, f"{_count(len(lines), 'mistake')}. {effect}"])
 
 
-def explanation(result: "Explanation", as_json: bool) -> str:
+def explanation(result: Explanation, as_json: bool) -> str:
     if as_json:
         return _json({**result._asdict(), "shadows": [choice._asdict() for choice in result.shadows]})
     served = (
@@ -75,7 +75,7 @@ def shadows(path: Path, entries: Sequence[Entry], as_json: bool) -> str:
         limits = [entry.primary or "any", entry.rule or "any", _share(entry), entry.tools or "default", until]
         rows.append([one_line(cell, 200) for cell in (entry.id, entry.config, entry.variation, *limits)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return _text(["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows])
+    return _text(["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows])
 
 
 def added(path: Path, entry: Entry, usual_pairs: str, as_json: bool) -> str:
@@ -101,7 +101,7 @@ def stopped(path: Path, entries: Sequence[Entry], as_json: bool) -> str:
     )
 
 
-def findings(found: Sequence["Finding"], as_json: bool) -> str:
+def findings(found: Sequence[Finding], as_json: bool) -> str:
     failed, warned = (sum(finding.status == status for finding in found) for status in ("fail", "warn"))
     if as_json:
         return _json({"ok": not failed, "checks": [finding._asdict() for finding in found]})

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _MAX_LINES = 20
 
 
-def recorded_text(recorded: "Recorded", output: Path) -> str:
+def recorded_text(recorded: Recorded, output: Path) -> str:
     if recorded.calls is None:
         return printable(f"ldai: recorded to {output}.")
     if recorded.calls:
@@ -31,17 +31,17 @@ def recorded_text(recorded: "Recorded", output: Path) -> str:
     return printable(f"ldai: warning: no model calls were captured in {output}. {causes}")
 
 
-def problems_data(problems: Sequence["Problem"]) -> list[dict[str, Json]]:
+def problems_data(problems: Sequence[Problem]) -> list[dict[str, Json]]:
     return [{**problem._asdict(), "message": str(problem)} for problem in problems]
 
 
-def cleaning_data(cleaning: "Cleaning") -> dict[str, Json]:
+def cleaning_data(cleaning: Cleaning) -> dict[str, Json]:
     lines = [{"line": line, "found": found} for line, found in cleaning.lines.items()]
     data = {"file": cleaning.file, "records": cleaning.records, "found": cleaning.found, "lines": lines}
     return {**data, "problems": problems_data(cleaning.problems)}
 
 
-def cleaning_text(cleaning: "Cleaning", written: str | None) -> str:
+def cleaning_text(cleaning: Cleaning, written: str | None) -> str:
     """`written` is the file that holds the result, or None after a check."""
     places = [f"{cleaning.file}:{line}: {tally(found)}" for line, found in cleaning.lines.items()]
     if len(places) > _MAX_LINES:

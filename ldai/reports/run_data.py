@@ -21,7 +21,7 @@ def moment(seconds: float) -> str:
     """Local time."""
     try:
         return f"{datetime.fromtimestamp(seconds, UTC).astimezone():%Y-%m-%d %H:%M:%S}"
-    except (ValueError, OverflowError, OSError):
+    except ValueError, OverflowError, OSError:
         return str(seconds)
 
 

@@ -46,7 +46,7 @@ class Evaluation(NamedTuple):
         return any(found.blocking for found in self.violations)
 
 
-def evaluate(run: Run, learned: Learned, judge: str | bool = True, handlers: "Handlers | None" = None) -> Evaluation:
+def evaluate(run: Run, learned: Learned, judge: str | bool = True, handlers: Handlers | None = None) -> Evaluation:
     """`judge` is a model's name, True for the model that proposed each criterion, or False to call no model.
 
     Where a model is named and no criterion was learned, it is asked a general one.
@@ -75,7 +75,7 @@ def _check(invariant: Invariant, stretch: Stretch) -> Check:
     return Check(invariant, "failed" if findings else "passed", [violation_of(rule, f, stretch) for f in findings])
 
 
-def _judged(invariant: Invariant, run: Run, model: str, handlers: "Handlers | None") -> Check:
+def _judged(invariant: Invariant, run: Run, model: str, handlers: Handlers | None) -> Check:
     # Only a model needs the engine and the providers.
     judging = importlib.import_module("ldai.rules.judging")
     [(score, reasoning)] = judging.ask_judge(model, [(run, invariant.description)], handlers)

@@ -70,7 +70,7 @@ class Learned(NamedTuple):
         return {"apiVersion": API_VERSION, "name": self.task, "rules": rules}
 
 
-def find_learned(store: "Store", task: str) -> Learned | None:
+def find_learned(store: Store, task: str) -> Learned | None:
     if (kept := store.documents(_NAMESPACE).get(task)) is None:
         return None
     if kept["version"] > VERSION:
@@ -79,7 +79,7 @@ def find_learned(store: "Store", task: str) -> Learned | None:
     return Learned(task, kept["runs"], kept["learned_at"], invariants)
 
 
-def read_learned(store: "Store", task: str) -> Learned:
+def read_learned(store: Store, task: str) -> Learned:
     """Raises InputError where nothing was learned."""
     if store.readable() and (learned := find_learned(store, task)):
         return learned
@@ -88,13 +88,13 @@ def read_learned(store: "Store", task: str) -> Learned:
     raise InputError(f'{store.name} has no invariants for "{task}". Run `ldai eval learn` first.{found}')
 
 
-def learned_policy(store: "Store", task: str) -> Policy | None:
+def learned_policy(store: Store, task: str) -> Policy | None:
     """What was learned, as rules for the gate; None if there are none."""
     learned = find_learned(store, task)
     return policy if learned and (policy := parse_policy(learned.policy)).rules else None
 
 
-def replace_learned(store: "Store", task: str, runs: int, invariants: Iterable[Invariant]) -> Learned:
+def replace_learned(store: Store, task: str, runs: int, invariants: Iterable[Invariant]) -> Learned:
     """Keep these in place of the earlier ones. A pinned invariant stays as it is, bounds and severity included."""
     earlier = find_learned(store, task)
     pinned = [each for each in earlier.invariants if each.pinned] if earlier else []
@@ -103,7 +103,7 @@ def replace_learned(store: "Store", task: str, runs: int, invariants: Iterable[I
     return _write(store, Learned(task, runs, time.time(), tuple(ordered)))
 
 
-def set_pinned(store: "Store", invariant_id: str, pinned: bool) -> tuple[str, Invariant]:
+def set_pinned(store: Store, invariant_id: str, pinned: bool) -> tuple[str, Invariant]:
     """Pin or unpin an invariant of any task type. Gives the task type and the invariant."""
     for task in store.documents(_NAMESPACE) if store.readable() else ():
         learned = read_learned(store, task)
@@ -114,7 +114,7 @@ def set_pinned(store: "Store", invariant_id: str, pinned: bool) -> tuple[str, In
     raise InputError(f'{store.name} has no invariant "{invariant_id}". `ldai eval show TASK` lists their ids.')
 
 
-def _write(store: "Store", learned: Learned) -> Learned:
+def _write(store: Store, learned: Learned) -> Learned:
     store.documents(_NAMESPACE)[learned.task] = {
         "version": VERSION,
         "runs": learned.runs,

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 _SERVED = ("primary", "recorded")
 
 
-def served_runs(store: "Store", task: str, since: float | None = None, latest: int | None = None) -> Iterator[Run]:
+def served_runs(store: Store, task: str, since: float | None = None, latest: int | None = None) -> Iterator[Run]:
     """A task type's completed runs that users saw: no shadow, judge or replay. The `latest` come newest first."""
     return store.runs(task, _SERVED, "completed", since, latest, newest_first=latest is not None)
 
 
-def require_task(store: "Store", task: str) -> None:
+def require_task(store: Store, task: str) -> None:
     """Raises InputError unless the store has a run of this task type."""
     if next(store.runs(task, limit=1), None) is None:
         raise InputError(store.why_empty() or f"The task type {unknown(task, store.task_types())}")

@@ -82,7 +82,7 @@ class Skimmer:
                 if kind == "chat_response":
                     try:
                         response = _plain_response(payload)
-                    except (LookupError, TypeError):
+                    except LookupError, TypeError:
                         response, _ = read_response(payload)
                     if data and is_own:
                         response = own.restore_response(response, data)

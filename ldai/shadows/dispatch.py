@@ -37,7 +37,7 @@ class Dispatcher:
     """Shadows and judges have a pool each, so that neither starves the other."""
 
     def __init__(
-        self, ledger: Ledger, tracing: Tracing, workers: int, queued: int, budget: "Budget | None", queue: Queue | None
+        self, ledger: Ledger, tracing: Tracing, workers: int, queued: int, budget: Budget | None, queue: Queue | None
     ) -> None:
         self.ledger, self.tracing, self.budget, self._queue = ledger, tracing, budget, queue
         self.backoff, self._workers = Backoff(), workers

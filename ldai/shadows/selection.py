@@ -31,7 +31,7 @@ class Settings(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    snapshot: "Snapshot | None"
+    snapshot: Snapshot | None
     shadows: tuple[Shadow, ...]
     skipped: tuple[Skipped, ...]
 
@@ -39,7 +39,7 @@ class _Plan(NamedTuple):
 class Selector:
     """Parses the shadows of each flag value once, and samples them for each request."""
 
-    def __init__(self, flags: FlagSource, local: "LocalShadows | None", tracks_local: bool) -> None:
+    def __init__(self, flags: FlagSource, local: LocalShadows | None, tracks_local: bool) -> None:
         self._flags, self._local, self._tracks_local = flags, local, tracks_local
         self._warnings = Warnings()
         self.skipped = Counts(SKIP_REASONS)
@@ -89,7 +89,7 @@ class Selector:
                     self._warnings.once('A judge of "%s" is skipped. %s', served.config_key, str(error))
 
     def _plan(
-        self, value: FlagValue, slot: str, settings: Settings, output_type: object, snapshot: "Snapshot | None"
+        self, value: FlagValue, slot: str, settings: Settings, output_type: object, snapshot: Snapshot | None
     ) -> _Plan:
         served, (_, tools, timeout_ms) = value.parsed, settings
         primary = with_output_type(served, output_type) if output_type else served

@@ -10,13 +10,11 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ldai.core.errors import StoreError
 from ldai.store.drivers import Connection, connect
 from ldai.store.target import Target
-
-T = TypeVar("T")
 
 SCHEMA_VERSION = 1
 PATIENCE = 30.0
@@ -122,11 +120,11 @@ class Database:
         found = self.rows(in_file if self.target.is_file else "SELECT to_regclass('ldai_store')")[0][0]
         return self._setting("version", int) if found else 0
 
-    def _setting(self, column: str, read: Callable[[Any], T]) -> T:
+    def _setting[T](self, column: str, read: Callable[[Any], T]) -> T:
         rows = self.rows(f"SELECT {column} FROM ldai_store")
         try:
             return read(rows[0][0])
-        except (IndexError, TypeError, ValueError):
+        except IndexError, TypeError, ValueError:
             raise StoreError(f"{self.target.name}: its table ldai_store is damaged. Name another store.") from None
 
     def _migrate(self) -> None:
@@ -168,7 +166,7 @@ class Database:
         return None
 
 
-def patiently(action: Callable[[], T]) -> T:
+def patiently[T](action: Callable[[], T]) -> T:
     """Do it, waiting for a turn while other writers are in the way."""
     end = time.monotonic() + PATIENCE
     while True:

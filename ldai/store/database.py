@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from importlib import import_module
-from itertools import islice
+from itertools import batched, islice
 from typing import TYPE_CHECKING, Self
 
 from ldai.core.errors import InputError, StoreError
@@ -122,7 +122,7 @@ class Store:
     def scores(self, run_id: Names = None, source: Names = None, name: Names = None) -> Iterator[Score]:
         """The scores of a run, of a list of runs, or of all. The newest of one run, source and name is the one kept."""
         ids = [run_id] if isinstance(run_id, str) else run_id
-        chunks = [None] if ids is None else [ids[at : at + PAGE] for at in range(0, len(ids), PAGE)]
+        chunks = [None] if ids is None else batched(ids, PAGE, strict=False)
         for chunk in chunks if self.readable() else ():
             after: tuple[str, ...] = ("", "", "")
             while after:
@@ -155,8 +155,8 @@ class Store:
     def write(self, items: Iterable[Run | Score]) -> int:
         """Store runs and scores now, redacted. Gives the number of runs that were not there yet."""
         patiently(self._writer.open)
-        written, stream = 0, iter(items)
-        while chunk := list(islice(stream, _BATCH)):
+        written = 0
+        for chunk in batched(items, _BATCH, strict=False):
             batch = self._writer.prepare(chunk, patiently(self._writer.open))
             written += patiently(partial(self._writer.commit, batch))
         return written
@@ -166,6 +166,6 @@ class Store:
         return Documents(self.database, namespace)
 
     @cached_property
-    def _writer(self) -> "Writer":
+    def _writer(self) -> Writer:
         # Commands that only read must not pay for the redactor's imports.
         return import_module("ldai.store.writing").Writer(self.database)  # type: ignore[no-any-return]

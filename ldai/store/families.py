@@ -24,7 +24,7 @@ _NAMES_MODEL = """(lower(r.body) LIKE ?
 class Family(NamedTuple):
     run: Run
     scores: Sequence[Score] = ()
-    children: Sequence["Family"] = ()
+    children: Sequence[Family] = ()
 
 
 class Filter(NamedTuple):

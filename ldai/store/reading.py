@@ -39,19 +39,19 @@ class Where:
         for mark in marks[1:]:
             self.add(_ALSO_MARKED, mark)
 
-    def add(self, condition: str, *values: object) -> "Where":
+    def add(self, condition: str, *values: object) -> Where:
         """Each `?` stands for one value."""
         self.conditions.append(condition)
         self.values += values
         return self
 
-    def among(self, column: str, names: Names) -> "Where":
+    def among(self, column: str, names: Names) -> Where:
         if names is None:
             return self
         listed = [names] if isinstance(names, str) else names
         return self.add(f"{column} IN ({', '.join('?' * len(listed)) or 'NULL'})", *map(label, listed))
 
-    def runs(self, task_type: Names, kind: Names, status: str | None, since: float | None) -> "Where":
+    def runs(self, task_type: Names, kind: Names, status: str | None, since: float | None) -> Where:
         self.among("r.task_type", task_type).among("r.kind", kind)
         if since is not None:
             self.add(f"{self.ordered}.started_at >= ?", since)

@@ -6,7 +6,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TypeVar
 
 from ldai.background import lifecycle
 from ldai.background.batcher import Batcher
@@ -21,7 +20,6 @@ from ldai.store.statements import Batch
 from ldai.store.target import Location, Target, find_target
 from ldai.store.writing import Writer
 
-T = TypeVar("T")
 Item = Run | Score | Callable[[], Run | None]
 
 CAPACITY = 50_000
@@ -133,7 +131,7 @@ class Recorder:
         # The error's text may quote the run.
         self._batcher.count_dropped(1, f"making a row failed with {type(error).__name__}")
 
-    def _retry(self, action: Callable[[], T]) -> T:
+    def _retry[T](self, action: Callable[[], T]) -> T:
         began, pause = time.monotonic(), 0.005
         while True:
             try:

@@ -1,9 +1,9 @@
 """Deletes runs, by age or by whose they are, with their shadows, judges, replays and scores."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import batched
 from typing import NamedTuple
 
 from ldai.core.errors import InputError, StoreError
@@ -68,7 +68,7 @@ def _delete(store: Store, where: Where, dry_run: bool, progress: Progress) -> De
     runs = scores = 0
     counted: set[str] = set()
     matching = (run_id for (run_id,) in store.reader.pages("r.id", where))
-    while roots := list(islice(matching, PAGE)):
+    for roots in batched(matching, PAGE, strict=False):
         # Children go first: an interrupted command then leaves none that a second one cannot find.
         for ids in reversed(list(_with_descendants(store, roots, counted if dry_run else set()))):
             gone = _count(store, ids) if dry_run else patiently(partial(_delete_batch, store, ids))
@@ -78,7 +78,7 @@ def _delete(store: Store, where: Where, dry_run: bool, progress: Progress) -> De
     return Deleted(runs, scores)
 
 
-def _with_descendants(store: Store, ids: list[str], seen: set[str]) -> Iterator[list[str]]:
+def _with_descendants(store: Store, ids: Sequence[str], seen: set[str]) -> Iterator[list[str]]:
     ids = [run_id for run_id in ids if run_id not in seen]
     seen.update(ids)
     for at in range(0, len(ids), PAGE):

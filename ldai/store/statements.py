@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import batched, chain
 from typing import Any, NamedTuple
 
 from ldai.store.connection import BusyError
@@ -99,8 +99,7 @@ def write(connection: Connection, batch: Batch, runs: list[RunRow]) -> None:
 def unstored(connection: Connection, batch: Batch) -> list[RunRow]:
     """The runs of a batch that are new, or of a later stage than the stored ones."""
     ids, stages = list(batch.runs), dict[str, int]()
-    for at in range(0, len(ids), _ROWS_AT_ONCE):
-        some = ids[at : at + _ROWS_AT_ONCE]
+    for some in batched(ids, _ROWS_AT_ONCE, strict=False):
         sql = f"SELECT id, stage FROM ldai_runs WHERE id IN {_places(some)} AND stage > {PENDING}"
         stages.update(connection.run(sql, some).fetchall())
     return [row for row in batch.runs.values() if row.stage > stages.get(row.id, -1)]
@@ -153,8 +152,7 @@ def _for_rows(connection: Connection, sql: str, rows: Sequence[Sequence[Any]]) -
     milliseconds to get it back, with the store locked.
     """
     changed = 0
-    for at in range(0, len(rows), _ROWS_AT_ONCE):
-        some = rows[at : at + _ROWS_AT_ONCE]
+    for some in batched(rows, _ROWS_AT_ONCE, strict=False):
         values = ",".join([_places(some[0])] * len(some))
         changed += connection.run(sql.format(values), tuple(chain.from_iterable(some))).rowcount
     return changed

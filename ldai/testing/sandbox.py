@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import ldclient
 from ldclient.feature_store import InMemoryFeatureStore
@@ -19,8 +19,6 @@ from ldai.core.values import Json, JsonObject
 from ldai.flags.reading import read_flags
 from ldai.flags.short_form import expand
 from ldai.testing.script import Script
-
-C = TypeVar("C", bound=BaseClient)
 
 _SERVED = {"provider": "OpenAI", "model": "gpt-4o", "instructions": "Help the user."}
 
@@ -111,7 +109,7 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _make(self, kind: type[C], options: dict[str, Any]) -> C:
+    def _make[C: BaseClient](self, kind: type[C], options: dict[str, Any]) -> C:
         client = kind(**{"ld_client": self.ld_client, "handlers": self.script, "store": False, **options})
         self._clients.append(client)
         return client

@@ -1,8 +1,7 @@
 import random
-from typing import Annotated, Any, Literal, NamedTuple, Required
+from typing import Annotated, Any, Literal, NamedTuple, Required, TypedDict
 
 import pydantic
-from typing_extensions import TypedDict
 
 from ldai.core.shapes import configured, limited
 from ldai.core.validation import InvalidDataError, problems_of, validate

@@ -16,7 +16,7 @@ import json, os, signal, sys, threading, time, warnings
 import ldai
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background inherits an ignored one.
-warnings.filterwarnings("ignore", ".*use of fork")  # Python 3.12 and later say this of any process with threads.
+warnings.filterwarnings("ignore", ".*use of fork")  # Python says this of any process with threads.
 release = threading.Event()
 
 def handler(request):

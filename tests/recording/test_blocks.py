@@ -138,6 +138,16 @@ def flags(tmp_path):
     return path
 
 
+def test_a_tool_may_be_annotated_with_names_that_only_a_type_checker_has(db):
+    @ldai.tool
+    def total(order: Order) -> Money:  # noqa: F821
+        return order * 2
+
+    with ldai.run("sum", store=db):
+        assert total(2) == 4
+    assert stored(db)[0].steps[0].call.arguments == {"order": 2}
+
+
 def test_a_decorated_tool_refuses_to_run_inside_a_shadow(flags, db):
     refunded = []
     refund = ldai.tool(lambda model: refunded.append(model))

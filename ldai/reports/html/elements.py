@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from html import escape
-from typing import TypeAlias
 
 from ldai.reports.text import printable
 
@@ -11,7 +10,7 @@ class Markup(str):
     """HTML that is safe as it is."""
 
 
-Child: TypeAlias = "str | Iterable[Child] | None"
+type Child = "str | Iterable[Child] | None"
 
 _VOID = frozenset({"input", "link", "meta"})
 

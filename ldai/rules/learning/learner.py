@@ -52,7 +52,7 @@ def learn(
     task: str = "",
     threshold: float = THRESHOLD,
     model: str | None = None,
-    handlers: "Handlers | None" = None,
+    handlers: Handlers | None = None,
 ) -> Lesson:
     """Learn from the completed runs. The first 500 propose rules, and the rest are read as a stream."""
     stream = (run for each in runs if each.status == "completed" for run in sessions_of([each]) if run.turns)

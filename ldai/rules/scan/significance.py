@@ -72,7 +72,7 @@ def excesses(histories: Iterable[History], cuts: Sequence[int]) -> list[Excess]:
                 amounts[index] += (mean - equal[earlier]) / size
                 variances[index] += variance / size**2
                 reaches[index] = max(reaches[index], mean / size)
-    return list(map(Excess, amounts, variances, reaches))
+    return list(map(Excess, amounts, variances, reaches, strict=True))
 
 
 def _cuts(histories: Sequence[History]) -> list[int]:

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Iterable
 from functools import cache
-from types import ModuleType, NoneType, UnionType
+from types import ModuleType, NoneType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from ldai.core.errors import InputError
@@ -65,7 +65,7 @@ def _simple_fields(shape: type) -> list[tuple[int, frozenset[object]]]:
     """The places of the fields that hold one plain value, each with the types and the words that it may have."""
 
     def options(hint: object) -> set[object]:
-        return set().union(*map(options, get_args(hint))) if get_origin(hint) in (Literal, Union, UnionType) else {hint}
+        return set().union(*map(options, get_args(hint))) if get_origin(hint) in (Literal, Union) else {hint}
 
     fields = enumerate(frozenset(options(hint)) for hint in get_type_hints(shape).values())
     plain = (str, float, bool, NoneType)

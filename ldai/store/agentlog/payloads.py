@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from ldai.core.errors import InputError
 from ldai.core.messages import Message, Request, Response, Tool, ToolCall, Usage, parse_arguments, read_tool_call
 from ldai.core.run import ModelStep
 from ldai.core.values import EMPTY, Json, JsonObject, as_text, freeze, from_json
 from ldai.store.encoding import encode
-
-T = TypeVar("T")
 
 KEPT = "agentlog"
 """The key in `Request.custom` of the fields that a step has no place for: `{"request": {...}, "response": {...}}`.
@@ -26,7 +24,7 @@ _NUMBERS = (int, float)
 _NOUNS: Mapping[type, str] = {str: "a string", list: "a list", dict: "an object"}
 
 
-def field(data: JsonObject, name: str, kind: type[T], default: Any) -> T:
+def field[T](data: JsonObject, name: str, kind: type[T], default: Any) -> T:
     """A field that may be absent or null, but not of another type."""
     value = data.get(name)
     if isinstance(value, kind):

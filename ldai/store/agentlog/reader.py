@@ -84,7 +84,7 @@ def read_records(path: FilePath, *, report: Report = log_problem, check_ids: boo
     return map(itemgetter(1), numbered_records(path, report, check_ids))
 
 
-def numbered_records(path: FilePath, report: Report, check_ids: bool) -> Generator[tuple[int, Record], None, None]:
+def numbered_records(path: FilePath, report: Report, check_ids: bool) -> Generator[tuple[int, Record]]:
     parse = pydantic_core.from_json
     first_wrong = wrong = 0
     any_read = False

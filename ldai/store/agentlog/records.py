@@ -42,7 +42,7 @@ def time_of(record: JsonObject) -> float:
     try:
         moment = datetime.fromisoformat(record["ts"])
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         return 0.0
 
 

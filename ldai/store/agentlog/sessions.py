@@ -103,7 +103,7 @@ class _Sessions:
                     take(record, record["payload"])
                 except InputError as error:
                     raise InputError(f"{place}{number}: {record['kind']}: {error}") from None
-                except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
+                except AttributeError, KeyError, OverflowError, TypeError, ValueError:
                     raise InputError(f"{place}{number}: {record['kind']}: a field has the wrong type.") from None
             while len(drafts) > 1 and (len(drafts) > MAX_OPEN_SESSIONS or self._is_over(drafts[0])):
                 yield self._close(drafts.popleft())

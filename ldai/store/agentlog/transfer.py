@@ -1,7 +1,7 @@
 """Moves runs between .agentlog files and the store."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import batched
 from typing import NamedTuple
 
 from ldai.core.errors import InputError
@@ -75,8 +75,7 @@ def export_runs(path: FilePath, store: Store, selection: Selection, progress: Pr
 
     def scored() -> Iterator[tuple[Run, list[Score]]]:
         nonlocal count
-        stream = _selected(store, selection)
-        while page := list(islice(stream, _PAGE)):
+        for page in batched(_selected(store, selection), _PAGE, strict=False):
             scores: dict[str, list[Score]] = {run.id: [] for run in page}
             for score in store.scores(list(scores)):
                 scores[score.run_id].append(score)

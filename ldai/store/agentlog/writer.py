@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from ldai import __version__
 from ldai.core.errors import InputError
 from ldai.core.run import ModelStep, Run, Score, Step, ToolStep
 from ldai.core.values import EMPTY, Json, JsonObject
@@ -17,7 +18,7 @@ from ldai.store.agentlog.payloads import request_payload, response_payload
 from ldai.store.agentlog.reader import FilePath, Progress
 from ldai.store.agentlog.records import OWN, OWN_VERSION, Record, line_of, new_record, timestamp
 
-SDK = {"name": "ldai", "version": "0.1.0"}
+SDK = {"name": "ldai", "version": __version__}
 STDOUT = "-"
 
 _BUFFER_BYTES = 2**18
