@@ -23,7 +23,7 @@ _ALIASES = {"azureopenai": "azure", "google": "gemini", "googlegemini": "gemini"
 class Builtins:
     """One client's built-in handlers. None of them imports its SDK until it is called.
 
-    `base_url` acts as OPENAI_BASE_URL and ANTHROPIC_BASE_URL do, but needs no key, and takes every provider's calls.
+    `base_url` takes every provider's calls. It gets the key in LDAI_API_KEY, and never a provider's own.
     """
 
     def __init__(self, base_url: str | None = None) -> None:
@@ -43,8 +43,7 @@ class Builtins:
             handler.close()
 
     def _make(self, name: str) -> Handler | None:
-        if self._base_url and name == "anthropic":
-            return AnthropicHandler(base_url=self._base_url, api_key=os.environ.get("ANTHROPIC_API_KEY"))
         if self._base_url:
-            return OpenAIHandler(base_url=self._base_url, api_key=os.environ.get("OPENAI_API_KEY"))
+            kind = AnthropicHandler if name == "anthropic" else OpenAIHandler
+            return kind(base_url=self._base_url, api_key=os.environ.get("LDAI_API_KEY"))
         return _BUILT_IN[name]() if name in _BUILT_IN else None

@@ -106,6 +106,15 @@ def test_the_sdks_variable_and_a_registry_wide_url_move_the_calls(route):
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_a_registry_wide_url_gets_no_providers_key(route, monkeypatch, provider):
+    Builtins(MOCKED).get(provider)(ask())
+    assert keys_sent(route) == set()
+    monkeypatch.setenv("LDAI_API_KEY", "key-of-mine")
+    Builtins(MOCKED).get(provider)(ask())
+    assert keys_sent(route) == {"mine"}
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
 def test_a_background_call_is_not_retried_and_has_its_timeout(route, builtin, provider):
     answer_with(route, {"error": {"message": "Slow down"}}, 429)
     with pytest.raises(Exception, match="Slow down") as raised:
