@@ -101,4 +101,8 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(130)
+    except Exception:
+        # Left to itself, Python would exit 1, which means a regression.
+        sys.excepthook(*sys.exc_info())
+        sys.exit(2)
     sys.exit(0)

@@ -15,6 +15,7 @@ from ldai.client.feedback import Feedback, read_feedback, read_token
 from ldai.client.results import Outcome, Result, Stats
 from ldai.client.services import Services
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.shadow import DEFAULT_TIMEOUT_MS
 from ldai.core.task_format import read_task
 from ldai.core.variation import ShadowTools
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
     from ldai.shadows.budget import Budget
     from ldai.store.recorder import Recorder
 
-FilePath = str | os.PathLike[str]
 
 _TASK_FLUSH_SECONDS = 15.0
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from importlib import import_module
 from typing import Any, ClassVar, TypedDict
 
@@ -28,7 +27,6 @@ Variables = Mapping[str, Any] | None
 History = Iterable[Mapping[str, Any] | Message] | None
 
 _new = tuple.__new__
-_stripped = lru_cache(maxsize=256)(strip)
 _NO_ROUTE = Route(None, None)
 
 
@@ -139,7 +137,7 @@ class BaseConfig:
     ) -> Served:
         context, is_tracked_call = self.context, kind is TrackedExecution
         if is_shadow := IN_SHADOW.get():
-            variation, kind = _stripped(variation), kind if is_tracked_call else InsideShadow
+            variation, kind = strip(variation), kind if is_tracked_call else InsideShadow
         messages = variation.render(given, context.attributes)
         fields = (new_id(), "primary", variation, messages, given, context, self._conversation_id, graph_key)
         task = _new(Task, (*fields, None, None, (), (), None, self._max_steps, None))

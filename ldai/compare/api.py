@@ -9,16 +9,17 @@ from typing import Any, Unpack
 from ldai.compare.comparer import Comparer
 from ldai.compare.evidence import Evidence
 from ldai.compare.facts import unpaired_facts
-from ldai.compare.options import Options, Path
+from ldai.compare.options import Options
 from ldai.compare.pairing import PairBy, match
 from ldai.compare.reading import Reading
 from ldai.compare.result import Comparison
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.run import Run
 from ldai.store.agentlog import read_runs
 
 Pairs = Iterable[tuple[Run, Run]]
-Source = Path | Iterable[Run]
+Source = FilePath | Iterable[Run]
 
 
 def compare(

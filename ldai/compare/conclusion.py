@@ -12,7 +12,7 @@ from ldai.compare.measuring import Measured
 from ldai.compare.options import Criteria
 from ldai.compare.result import Axis, BrokenRule, Comparison, Pair, Saving
 from ldai.compare.verdict import Decision, decide
-from ldai.compare.wording import counted
+from ldai.core.wording import counted
 
 _SEVERITY = {"errors": 8, "safety": 6, "conformance": 5, "judge": 4, "score": 4, "semantic": 3, "trajectory": 2}
 _WHY_NOT_MEASURED = {

@@ -8,7 +8,7 @@ from ldai.compare.axes import ALLOWANCES, MARGINS, Tally, units_of
 from ldai.compare.evidence import Evidence
 from ldai.compare.measuring import Measured
 from ldai.compare.result import Unit
-from ldai.compare.wording import counted
+from ldai.core.wording import counted
 
 _Twins = Sequence[tuple[Measured, Measured | None]]
 

@@ -8,8 +8,8 @@ from ldai.compare.measuring import Measured, tool_names
 from ldai.compare.reading import Turn
 from ldai.compare.result import Divergence
 from ldai.compare.texts import same_text
-from ldai.compare.wording import listed
 from ldai.core.values import to_json
+from ldai.core.wording import listed
 
 _NO_TURN = Turn("", (), "", None, None, None, None)
 _FAILURES = {"failed": "failed", "timed_out": "timed out", "empty": "gave an empty answer"}

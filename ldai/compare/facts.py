@@ -8,8 +8,8 @@ from statistics import fmean, median
 from ldai.compare.measuring import Measured, tool_names
 from ldai.compare.reading import Reading
 from ldai.compare.result import Answer
-from ldai.compare.wording import counted, listed
 from ldai.core.values import Json
+from ldai.core.wording import counted, listed
 
 _MOST_TOOL_CHANGES, _MOST_VALUE_CHANGES = 12, 4
 

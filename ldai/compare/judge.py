@@ -10,7 +10,6 @@ from ldai.compare.judge_choice import OWN, configs, named_judge
 from ldai.compare.measuring import Measured
 from ldai.compare.options import Options, positive, progress_of
 from ldai.compare.rubric import both_orders, read_choice
-from ldai.compare.wording import counted
 from ldai.core.errors import OutputError
 from ldai.core.ids import digest, new_id
 from ldai.core.prices import Prices
@@ -19,6 +18,7 @@ from ldai.core.run import Run
 from ldai.core.task import Task
 from ldai.core.values import to_json
 from ldai.core.variation import Variation
+from ldai.core.wording import counted
 from ldai.engine.judging import judge_task, read_score
 from ldai.engine.runner import run_tasks
 from ldai.store.database import Store

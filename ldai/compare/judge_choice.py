@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from ldai.compare.options import Options
 from ldai.compare.rubric import RUBRIC
@@ -30,9 +30,7 @@ def named_judge(options: Options) -> Variation:
             return configs([name], options)[0]
         except ConfigNotFoundError:
             pass
-    handlers = options.get("handlers")
-    handled = [provider.lower() for provider in handlers] if isinstance(handlers, Mapping) else []
-    return named_model(name, RUBRIC, "ldai-judge", handled)
+    return named_model(name, RUBRIC, "ldai-judge", options.get("handlers"))
 
 
 def configs(keys: Sequence[str], options: Options) -> list[Variation]:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ldai.compare.alignment import trajectory_distance
-from ldai.compare.reading import REDACTED, Reading, Turn
+from ldai.compare.reading import Reading, Turn
 from ldai.compare.result import Answer
 from ldai.compare.texts import same_text, structure, word_distance, words
+from ldai.core.run import REDACTED
 from ldai.core.values import Json, canonical
 
 _UNRELATED = 0.8

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from os import PathLike
 from typing import Any, NamedTuple, TypedDict, cast, get_args
 
 from ldai.compare.result import AXES, RELATIVE_AXES, Unit
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.run import Run, Score
 from ldai.core.variation import Variation
 
-Path = str | PathLike[str]
-Scores = Path | Mapping[str, float | tuple[float, float]] | Iterable[Score] | Callable[[Run], float | None]
+Scores = FilePath | Mapping[str, float | tuple[float, float]] | Iterable[Score] | Callable[[Run], float | None]
 Progress = Callable[[str, int, int | None], object]
 
 
@@ -26,7 +25,7 @@ class Options(TypedDict, total=False):
     unguard: Iterable[str] | None
     judge: str | Variation | None
     """A model (`gpt-4o-mini`, `anthropic:claude-haiku-4-5`), an AI Config's key, or `own` for the config's judges."""
-    flags: Path | None
+    flags: FilePath | None
     """Where judge configs are looked up. Default: LDAI_FLAGS or LD_SDK_KEY."""
     handlers: Mapping[str, Any] | None
     """Serve the judge, in place of the built-in providers."""

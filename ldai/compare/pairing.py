@@ -39,11 +39,6 @@ class Paired[T](NamedTuple):
     candidate_only: list[T]
 
 
-def pair_runs(baseline: Iterable[Run], candidate: Iterable[Run], pair_by: PairBy = None) -> list[tuple[Run, Run]]:
-    """The (baseline, candidate) pairs, in the baseline's order."""
-    return match(baseline, candidate, pair_by, lambda run, _: run).pairs
-
-
 def match[T](baseline: Iterable[Run], candidate: Iterable[Run], pair_by: PairBy, keep: Keep[T]) -> Paired[T]:
     """Pair the runs, holding only what `keep` makes of each. Runs with equal keys pair in order."""
     old_keys, old, old_redacted = _read(baseline, pair_by, keep, is_baseline=True)

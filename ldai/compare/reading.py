@@ -9,15 +9,13 @@ from ldai.compare.result import Answer
 from ldai.compare.texts import refuses, structure
 from ldai.core.errors import InputError
 from ldai.core.ids import digest
-from ldai.core.messages import Message, Request, ToolCall, text_of
+from ldai.core.messages import SYSTEM_ROLES, Message, Request, ToolCall, text_of
 from ldai.core.prices import Prices
-from ldai.core.run import Fingerprints, ModelStep, Run
+from ldai.core.run import REDACTED, Fingerprints, ModelStep, Run
 from ldai.core.schema import Schema, parse_answer
 from ldai.core.shadow import ShadowLink
 from ldai.core.values import JsonObject, canonical
 
-REDACTED = "[REDACTED:"
-SYSTEM_ROLES = ("system", "developer")
 # Other recorders keep Anthropic's own word.
 _FILTERED = ("content_filter", "refusal")
 _NO_REQUEST = Request("")

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 
 from ldai.compare.measuring import Measured
-from ldai.compare.reading import SYSTEM_ROLES
 from ldai.core.errors import OutputError
-from ldai.core.messages import Message, Response, ToolCall
+from ldai.core.messages import SYSTEM_ROLES, Message, Response, ToolCall
 from ldai.core.run import ModelStep, Run
 from ldai.core.schema import parse_answer
 from ldai.core.values import as_text

@@ -10,9 +10,9 @@ from ldai.compare.measuring import Measured
 from ldai.compare.options import Scores
 from ldai.compare.pairing import PairBy, key_of
 from ldai.compare.score_files import Table, number, plain_key, read_scores
-from ldai.compare.wording import counted
 from ldai.core.errors import InputError
 from ldai.core.run import Score
+from ldai.core.wording import counted
 
 Sides = tuple[float, float]
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from ldai.compare.comparer import Comparer
 from ldai.compare.evidence import Evidence
 from ldai.compare.result import Comparison
-from ldai.compare.wording import listed
 from ldai.core.errors import InputError
 from ldai.core.run import FATES, Run
 from ldai.core.stripping import strip
+from ldai.core.wording import listed
 from ldai.rules.invariants import learned_policy
 from ldai.rules.policy import Policy
 from ldai.store.database import Store

@@ -8,7 +8,7 @@ from ldai.compare.axes import Tally, factors, rounded_up
 from ldai.compare.evidence import Evidence
 from ldai.compare.options import Criteria
 from ldai.compare.result import RELATIVE_AXES, Axis, BrokenRule, Verdict
-from ldai.compare.wording import counted, listed
+from ldai.core.wording import counted, listed
 
 _MOST_THAT_MAY_DIFFER = 0.05
 _TOO_FEW_TO_PROMOTE = 10

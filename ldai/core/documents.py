@@ -3,6 +3,7 @@
 import importlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -18,6 +19,7 @@ MAX_YAML_BYTES = 2 * 2**20
 MAX_VALUES = 1_000_000
 MAX_NUMBER_LENGTH = 1_000
 
+_MAX_SHOWN = 20
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
@@ -54,11 +56,16 @@ class Document:
     def error(self, location: Location, cause: str) -> InputError:
         return InputError(self.describe(location, cause))
 
+    def errors(self, problems: Sequence[tuple[Location, str]]) -> InputError:
+        """One error with the place of each problem, or of the first of many."""
+        more = [f"... and {len(problems) - _MAX_SHOWN} more."] if len(problems) > _MAX_SHOWN else []
+        return InputError("\n".join([self.describe(*problem) for problem in problems[:_MAX_SHOWN]] + more))
+
     def parse[T](self, shape: type[T]) -> T:
         try:
             return validate(shape, self.data)
         except InvalidDataError as error:
-            raise InputError("\n".join(self.describe(*problem) for problem in error.problems[:20])) from None
+            raise self.errors(error.problems) from None
 
     def _json_line(self, location: Location) -> int | None:
         span = root = self._json_root

@@ -9,6 +9,8 @@ from ldai.core.values import EMPTY, Json, JsonObject, freeze, from_json, thaw
 Content = str | Sequence[JsonObject]
 """Plain text, or a list of parts such as `{"type": "text", "text": ...}` and `{"type": "image", "source": ...}`."""
 
+SYSTEM_ROLES = ("system", "developer")
+
 
 class Usage(NamedTuple):
     """Token counts. `input` includes `cached` and `cache_write`; `output` includes `reasoning`."""

@@ -6,13 +6,12 @@ from hashlib import blake2b
 from operator import attrgetter, is_
 
 from ldai.core.ids import digest, fingerprint
-from ldai.core.messages import Message, Request, Response, ToolCall
+from ldai.core.messages import SYSTEM_ROLES, Message, Request, Response, ToolCall
 from ldai.core.run import Fingerprints, Run, ToolStep
 from ldai.core.schema import parse_answer
 from ldai.core.values import Json, canonical, from_json, to_json
 from ldai.core.variation import Variation
 
-_SYSTEM_ROLES = ("system", "developer")
 _ASCII_SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f"
 _SPACES = _ASCII_SPACES + "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _SETTINGS = attrgetter("model", "parameters", "tools", "output_schema")
@@ -43,7 +42,7 @@ def fingerprints(run: Run, key: bytes = b"") -> Fingerprints:
         system: list[str] = []
         others: list[str] = []
         for message in first.messages:
-            (system if message.role in _SYSTEM_ROLES else others).append(_turn(message))
+            (system if message.role in SYSTEM_ROLES else others).append(_turn(message))
         given = digest("".join(others), key)
         prompt = digest(_settings(first, run.variation) + given + "".join(system), key)
     return Fingerprints(given, prompt, digest(_answer(response), key) if response else "", context, tools)

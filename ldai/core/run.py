@@ -17,6 +17,11 @@ Status = Fate | Literal["abandoned", "pending"]
 """A fate; or `abandoned` for a stream that its reader left; or `pending` for a shadow that has not ended yet."""
 
 Kind = Literal["primary", "shadow", "judge", "replay", "recorded"]
+SERVED_KINDS = ("primary", "recorded")
+"""The runs whose answers users saw."""
+
+REDACTED = "[REDACTED:"
+"""How the mark starts that stands in for a secret."""
 
 
 class ModelStep(NamedTuple):

@@ -1,6 +1,7 @@
 """Removes from a candidate everything by which a model call could have a side effect."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from ldai.core.values import Json, JsonObject
 from ldai.core.variation import ShadowTools, Variation
@@ -19,6 +20,7 @@ _ACT_AT_THE_PROVIDER = frozenset(
 _SCHEMAS = frozenset({"responseformat", "text", "outputconfig", "outputformat", "schema", "responseschema"})
 
 
+@lru_cache(maxsize=256)
 def strip(variation: Variation, tools: ShadowTools = "stripped") -> Variation:
     """The variation without judges and provider-run tools; and without function tools, unless those are replayed."""
     source = {name: value for name, value in variation.source.items() if name != "judgeConfiguration"}

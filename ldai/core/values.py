@@ -58,9 +58,9 @@ def freeze(value: Any, depth: int = 0) -> Json:
                 break
         else:
             return FrozenDict(value)
-    if kind is dict or isinstance(value, Mapping):
+    if kind is dict or (kind is not list and kind is not float and isinstance(value, Mapping)):
         return FrozenDict({str(key): freeze(item, depth + 1) for key, item in value.items()})
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return FrozenList([freeze(item, depth + 1) for item in value])
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
@@ -71,7 +71,7 @@ def thaw(value: Any) -> Json:
     """A deep copy of a JSON value, made of plain dicts and lists."""
     if isinstance(value, dict):
         return {key: item if type(item) in _ATOMS else thaw(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [item if type(item) in _ATOMS else thaw(item) for item in value]
     return value
 
@@ -105,7 +105,7 @@ def canonical(value: Json) -> str:
 def _whole(value: Json) -> Json:
     if isinstance(value, dict):
         return {key: item if type(item) in _ATOMS else _whole(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [_whole(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from ldai.core.errors import InputError
 from ldai.core.ids import fingerprint
-from ldai.core.messages import Content, Message, Request, Tool, read_content, read_message
+from ldai.core.messages import SYSTEM_ROLES, Content, Message, Request, Tool, read_content, read_message
 from ldai.core.schema import Schema
 from ldai.core.template import Template
 from ldai.core.values import EMPTY, FrozenDict, Json, JsonObject, freeze
@@ -16,7 +16,6 @@ ShadowTools = Literal["stripped", "replay"]
 
 # Building a named tuple from all of its fields this way skips a Python-level call on the request path.
 _new = tuple.__new__
-_SYSTEM_ROLES = ("system", "developer")
 _BEHAVIOUR = ("model", "provider", "messages", "instructions", "tools", "outputFormat")
 
 
@@ -38,9 +37,9 @@ def read_input(content: Any, variables: Mapping[str, Any] | None, history: Itera
             and type(text := turn.get("content")) is str
             and type(role := turn.get("role")) is str
         ):
-            if role not in _SYSTEM_ROLES:
+            if role not in SYSTEM_ROLES:
                 turns.append(_new(Message, (role, text, (), "", "", False, None)))
-        elif (message := read_message(turn, "each turn of history")).role not in _SYSTEM_ROLES:
+        elif (message := read_message(turn, "each turn of history")).role not in SYSTEM_ROLES:
             turns.append(message)
     values = freeze(variables) if variables else EMPTY
     if type(values) is not FrozenDict:

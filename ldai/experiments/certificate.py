@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, cast
 
 from ldai import __version__
-from ldai.compare.options import Options, Path as Place
+from ldai.compare.options import Options
 from ldai.compare.result import Comparison
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.run import Run
 from ldai.core.values import Json
 from ldai.experiments import certificate_format as form
@@ -28,16 +29,16 @@ _METHOD_OPTIONS = ("judge", "judge_max_cost", "judge_max_pairs")
 
 
 def certify(
-    trace: Place,
-    output: Place,
+    trace: FilePath,
+    output: FilePath,
     *,
     agent_id: str,
-    baseline: Place | None = None,
-    config: Place | None = None,
-    baseline_config: Place | None = None,
-    key: Place | None = None,
+    baseline: FilePath | None = None,
+    config: FilePath | None = None,
+    baseline_config: FilePath | None = None,
+    key: FilePath | None = None,
     pair_by: str | None = None,
-    control: Place | None = None,
+    control: FilePath | None = None,
     **options: Unpack[Options],
 ) -> Certificate:
     """Write a certificate for the candidate's `trace` to `output`, whatever the verdict, and return it.
@@ -117,7 +118,7 @@ def _bind(files: Iterable[tuple[str, Path]], folder: Path) -> list[Bound]:
     ]
 
 
-def _contents(runs: Iterable[Run], trace: Place) -> dict[str, Json]:
+def _contents(runs: Iterable[Run], trace: FilePath) -> dict[str, Json]:
     """What a reader wants to know of the trace at a glance. Prompts appear only as hashes."""
     trace_ids, models, prompts, tools, count = set(), set(), set[str](), {}, 0
     for run in runs:
@@ -162,7 +163,7 @@ def _outcome(comparison: Comparison) -> Outcome:
     return cast(Outcome, {name: found[name] for name in Outcome.__annotations__})
 
 
-def _gate(trace: Place, policy: Policy) -> Gate:
+def _gate(trace: FilePath, policy: Policy) -> Gate:
     result = importlib.import_module("ldai.rules.gate").gate(trace, policy)
     broken = [found.rule_id for found in result.violations] + [
         ltl.formula for ltl in result.ltl_results if not ltl.passed

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Literal
 
 from ldai.compare.result import Verdict
 from ldai.core.documents import parse_document, read_text
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.experiments import certificate_format as form
 from ldai.experiments.certificate_format import Bound, Certificate
 from ldai.experiments.certificate_keys import identify, key_id, signed_by
 
-Place = str | PathLike[str]
 Signature = Literal["unsigned", "unknown_key", "trusted_key", "invalid"]
 
 
@@ -47,11 +46,11 @@ class Verification:
 
 
 def verify(
-    path: Place,
+    path: FilePath,
     *,
-    trusted_keys: Iterable[Place] = (),
-    moved: Mapping[str, Place | None] | None = None,
-    root: Place | None = None,
+    trusted_keys: Iterable[FilePath] = (),
+    moved: Mapping[str, FilePath | None] | None = None,
+    root: FilePath | None = None,
     check_files: bool = True,
     require_promote: bool = False,
 ) -> Verification:
@@ -109,7 +108,7 @@ def _altered(problem: str) -> Verification:
     return Verification(valid=False, trusted=False, signature="invalid", problems=(problem,))
 
 
-def _read(path: Place) -> Certificate | None:
+def _read(path: FilePath) -> Certificate | None:
     """The certificate, or None if its id is not its hash."""
     name = str(path) if str(path).lower().endswith(".json") else f"{path}, read as .json"
     document = parse_document(read_text(path), name)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from ldai.core.documents import MAX_YAML_BYTES, read_text
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.experiments.changes import Change
 from ldai.experiments.config_files import text_at
 from ldai.experiments.configs import file_lines
-from ldai.experiments.options import FilePath
 
 _PROMPT_FILES = (".md", ".txt", ".prompt", ".mustache", ".j2", ".jinja")
 

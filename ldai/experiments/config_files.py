@@ -10,6 +10,7 @@ from typing import Any, Required, TypedDict
 
 from ldai.core.documents import Document, parse_document, read_document
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.log import logger
 from ldai.core.schema import Schema
 from ldai.core.validation import InvalidDataError, Location
@@ -17,7 +18,6 @@ from ldai.core.values import Json, freeze
 from ldai.core.variation import Variation
 from ldai.core.variation_format import parse_variation
 from ldai.experiments.configs import Config, Turn, config_of, section_of, tool_setting
-from ldai.experiments.options import FilePath
 
 ConfigSource = FilePath | Config | Variation
 
@@ -153,7 +153,7 @@ def _from_variation(document: Document) -> Config:
     try:
         variation = parse_variation(value, needs_prompt=False)
     except InvalidDataError as error:
-        raise InputError("\n".join(document.describe(*problem) for problem in error.problems[:20])) from None
+        raise document.errors(error.problems) from None
     return _placed(config_of(variation, document.name), document, (), document.data)
 
 

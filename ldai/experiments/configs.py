@@ -13,12 +13,9 @@ from ldai.core.template import Template
 from ldai.core.validation import Location
 from ldai.core.values import Json, JsonObject
 from ldai.core.variation import Variation
+from ldai.store.agentlog.payloads import KEPT
 
-SYSTEM_ROLES = ("system", "developer")
 SECTIONS = frozenset({"model", "provider", "region", "params", "custom", "tools", "outputFormat", "prompt"})
-
-# Where the .agentlog reader puts what a request has no field for.
-_UNREAD_FIELDS = "agentlog"
 
 
 class Turn(NamedTuple):
@@ -87,7 +84,7 @@ def settings_of(source: Request | Variation) -> dict[str, Json]:
     return {
         **{path: value for path, value in (*whole.items(), ("outputFormat", source.output_schema)) if value},
         **{f"params.{name}": value for name, value in source.parameters.items()},
-        **{f"custom.{name}": value for name, value in source.custom.items() if name != _UNREAD_FIELDS},
+        **{f"custom.{name}": value for name, value in source.custom.items() if name != KEPT},
         **{f"tools.{tool.name}": tool_setting(*tool[1:]) for tool in source.tools},
     }
 

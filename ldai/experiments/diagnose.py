@@ -9,6 +9,8 @@ from typing import Any, Unpack, cast
 from ldai.compare.api import report
 from ldai.compare.result import Comparison
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
+from ldai.core.messages import SYSTEM_ROLES
 from ldai.core.run import Run
 from ldai.core.stripping import strip
 from ldai.core.values import canonical
@@ -16,10 +18,10 @@ from ldai.experiments.backends import NoAnswerError
 from ldai.experiments.changed_files import PromptFiles
 from ldai.experiments.changes import Difference
 from ldai.experiments.config_files import ConfigSource, in_flags_file, read_config
-from ldai.experiments.configs import SYSTEM_ROLES, Config, Turn, config_of, section_of, settings_of
+from ldai.experiments.configs import Config, Turn, config_of, section_of, settings_of
 from ldai.experiments.diagnosis import Diagnosis
 from ldai.experiments.impact import Impact, compare_recordings, impact_of
-from ldai.experiments.options import FilePath, Options
+from ldai.experiments.options import Options
 from ldai.experiments.setup import Setup
 from ldai.experiments.suspects import untested
 from ldai.experiments.traffic import Traces, open_store, read_traces, sample_traces

@@ -4,9 +4,10 @@ from typing import NamedTuple, TypedDict, Unpack
 
 from ldai.core.documents import read_document
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.values import Json
 from ldai.experiments.impact import compare_recordings
-from ldai.experiments.options import FilePath, Options
+from ldai.experiments.options import Options
 from ldai.experiments.setup import Setup
 from ldai.experiments.traffic import Traces, read_traces, traces_of
 

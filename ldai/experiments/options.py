@@ -1,13 +1,11 @@
 """The keyword arguments that every experiment takes, and what it reports while it runs."""
 
 from collections.abc import Callable
-from os import PathLike
 from threading import Event
 from typing import Any, NamedTuple
 
 from ldai.compare import options as comparison
-
-FilePath = str | PathLike[str]
+from ldai.core.files import FilePath
 
 
 class Progress(NamedTuple):

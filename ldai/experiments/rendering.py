@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from ldai.core.errors import InputError
-from ldai.core.messages import Message, Request
+from ldai.core.messages import SYSTEM_ROLES, Message, Request
 from ldai.core.run import Run
 from ldai.core.stripping import strip
 from ldai.core.template import Template
 from ldai.core.values import Json, to_json
 from ldai.core.variation import Variation
 from ldai.core.variation_format import parse_variation
-from ldai.experiments.configs import SYSTEM_ROLES, Config, config_of, settings_of, variation_source
+from ldai.experiments.configs import Config, config_of, settings_of, variation_source
 from ldai.experiments.stand_ins import with_stand_ins
 from ldai.experiments.variables import missing_names, recover, with_values
 

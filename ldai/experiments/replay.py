@@ -10,12 +10,13 @@ from typing import Unpack
 
 from ldai.compare.result import Comparison
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.redaction import default_redactor
 from ldai.core.run import Run
 from ldai.core.values import Json
 from ldai.experiments.config_files import ConfigSource, read_config
 from ldai.experiments.configs import Config
-from ldai.experiments.options import FilePath, Options
+from ldai.experiments.options import Options
 from ldai.experiments.playback import playback
 from ldai.experiments.rendering import AS_RECORDED
 from ldai.experiments.rerun import Order, Walk

@@ -8,14 +8,14 @@ from time import time
 from types import TracebackType
 from typing import Self
 
-from ldai.compare.wording import counted
 from ldai.core.errors import InputError
 from ldai.core.ids import digest
 from ldai.core.pairing_keys import fingerprints
 from ldai.core.redaction import default_redactor
-from ldai.core.run import Fingerprints, Run
+from ldai.core.run import REDACTED, Fingerprints, Run
 from ldai.core.task import Task
 from ldai.core.values import to_json
+from ldai.core.wording import counted
 from ldai.engine.routing import Router
 from ldai.engine.runner import run_tasks
 from ldai.experiments.backends import NoAnswerError
@@ -103,7 +103,7 @@ class Replayer:
     def needs_stand_ins(self, order: Order) -> bool:
         run, render = order.recorded, self._renderer.messages
         sent = [render(order.config, run, step.request) for step in run.model_steps]
-        return "[REDACTED:" in to_json([sent, [step.result for step in run.tool_steps]])
+        return REDACTED in to_json([sent, [step.result for step in run.tool_steps]])
 
     def run(self, orders: Sequence[Order], is_whole: bool = True) -> list[Run | None]:
         """Each order's replay, redacted; or None where it was stopped first. They start in the order given.

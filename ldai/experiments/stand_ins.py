@@ -9,14 +9,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from ldai.core.messages import Message, ToolCall
-from ldai.core.run import Run, ToolStep
+from ldai.core.messages import SYSTEM_ROLES, Message, ToolCall
+from ldai.core.run import REDACTED, Run, ToolStep
 from ldai.core.secret_search import MARKER
 from ldai.core.values import FrozenDict, FrozenList, canonical, to_json
-from ldai.experiments.configs import SYSTEM_ROLES
 from ldai.experiments.made_up_values import made_up
 
-_OPENING = "[REDACTED:"
 _MAX_GUESSES = 16
 
 
@@ -81,7 +79,7 @@ def with_stand_ins[T](value: T, used: Counter[str] | None = None) -> T:
 def _replaced[T](value: T, stand_in: Callable[[re.Match[str]], str]) -> T:
     """The very same object if it has no marks."""
     if isinstance(value, str):
-        return cast(T, MARKER.sub(stand_in, value)) if _OPENING in value else value
+        return cast(T, MARKER.sub(stand_in, value)) if REDACTED in value else value
     if not isinstance(value, dict | list | tuple):
         return value
     items = list(value.items() if isinstance(value, dict) else value)
@@ -94,7 +92,7 @@ def _replaced[T](value: T, stand_in: Callable[[re.Match[str]], str]) -> T:
 
 
 def _kind(mark: str) -> str:
-    return mark[len(_OPENING) : -1]
+    return mark[len(REDACTED) : -1]
 
 
 def _kinds(value: object) -> Counter[str]:
@@ -112,4 +110,4 @@ def _key(call: ToolCall) -> str:
 
 def _times_before(call: ToolCall, asked: Counter[str]) -> int:
     """Calls that look alike once redacted are taken to be about one value after another."""
-    return _take(key, asked) if _OPENING in (key := _key(call)) else 0
+    return _take(key, asked) if REDACTED in (key := _key(call)) else 0

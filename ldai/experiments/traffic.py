@@ -6,20 +6,17 @@ import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ldai.core.errors import InputError
-from ldai.core.run import Run
-from ldai.experiments.options import FilePath
+from ldai.core.files import FilePath, is_database
+from ldai.core.run import SERVED_KINDS, Run
 from ldai.store.agentlog import read_runs
 
 Traces = FilePath | Iterable[FilePath | Run]
 
 MAX_STORED_RUNS = 10_000
 NOT_CAPTURED = "its input was not captured (record with capture_inputs=True)"
-
-_SQLITE = b"SQLite format 3\0"
 
 
 class Traffic(NamedTuple):
@@ -39,7 +36,7 @@ class Traffic(NamedTuple):
 
 
 def open_store(store: Any) -> AbstractContextManager[Any]:
-    """A Store, which stays open, or the one at a path or URL. Only experiments on a store import the SQL toolkit."""
+    """A Store, which stays open, or the one at a path or URL. Only experiments on a store import it."""
     if hasattr(store, "shadow_pairs"):
         return nullcontext(store)
     return closing(importlib.import_module("ldai.store.database").Store(store))
@@ -48,8 +45,7 @@ def open_store(store: Any) -> AbstractContextManager[Any]:
 def stored_runs(store: Any, task_type: str | None = None) -> list[Run]:
     """The latest served and recorded runs, oldest first."""
     with open_store(store) as opened:
-        kinds = ("primary", "recorded")
-        runs = list(opened.runs(task_type=task_type, kind=kinds, limit=MAX_STORED_RUNS, newest_first=True))
+        runs = list(opened.runs(task_type=task_type, kind=SERVED_KINDS, limit=MAX_STORED_RUNS, newest_first=True))
         if not runs:
             cause = f'{opened.name} has no runs of "{task_type}". Name others with --config.'
             raise InputError(opened.why_empty() or cause)
@@ -72,17 +68,10 @@ def read_traces(traces: Traces | None, task_type: str | None = None, store: Any 
 def _runs(source: FilePath | Run, task_type: str | None) -> Iterator[Run]:
     if isinstance(source, Run):
         yield source
-    elif _is_store(source):
+    elif "://" in str(source) or is_database(source):
         yield from stored_runs(source, task_type)
     else:
         yield from (run for run in read_runs(source) if run.kind != "judge" and run.steps)
-
-
-def _is_store(source: FilePath) -> bool:
-    if not Path(source).is_file():
-        return "://" in str(source)
-    with open(source, "rb") as file:
-        return file.read(len(_SQLITE)) == _SQLITE
 
 
 def replayable(runs: Iterable[Run]) -> Traffic:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from ldai.core.messages import SYSTEM_ROLES
 from ldai.core.validation import InvalidDataError, Location
 from ldai.core.values import Json, JsonObject
 from ldai.core.variation import overlay
@@ -50,7 +51,7 @@ def changed(served: JsonObject, name: str, changes: JsonObject) -> dict[str, Jso
         patch.setdefault("instructions", None)
     elif "instructions" in changes:
         turns = [turn for _, turn in numbered(served.get("messages"))]
-        patch["messages"] = [turn for turn in turns if turn.get("role") not in ("system", "developer")] or None
+        patch["messages"] = [turn for turn in turns if turn.get("role") not in SYSTEM_ROLES] or None
     return overlay(served, patch) | whole
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ldai.core.documents import read_document
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.shadow import why_malformed
 from ldai.core.validation import InvalidDataError, Location, dotted
 from ldai.core.values import Json, JsonObject
@@ -15,7 +16,6 @@ from ldai.flags.conditions import clause_mistake
 from ldai.flags.entries import FALLTHROUGH, Entry, read_end, read_rate, written_end
 from ldai.flags.export_format import exported_entries, exported_values
 from ldai.flags.mistakes import Mistakes, mapping, numbered, unknown
-from ldai.flags.reading import FilePath
 from ldai.flags.shadows_format import is_shadows_file, local_entries
 from ldai.flags.short_form import SECTIONS, plain, try_expanding
 

@@ -10,6 +10,7 @@ from ldclient.evaluation import EvaluationDetail
 from ldai.core.context import Privacy
 from ldai.core.documents import parse_document, read_document, read_text
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.shadow import Shadow, Skipped, bucket, parse_shadows, slot_of
 from ldai.core.values import Json, JsonObject, to_json
 from ldai.core.variation_format import is_enabled, parse_variation
@@ -18,7 +19,7 @@ from ldai.flags.entries import typed_value, written_end
 from ldai.flags.file import FileDataSource
 from ldai.flags.local_shadows import snapshot_of
 from ldai.flags.mistakes import mapping
-from ldai.flags.reading import FilePath, flag_named
+from ldai.flags.reading import flag_named
 
 
 class ShadowChoice(NamedTuple):

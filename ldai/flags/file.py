@@ -9,8 +9,9 @@ from ldclient.interfaces import DataSourceState, FeatureStore, UpdateProcessor
 from ldclient.versioned_data_kind import FEATURES, SEGMENTS
 
 from ldai.core.documents import Document
+from ldai.core.files import FilePath
 from ldai.core.values import Json
-from ldai.flags.reading import FilePath, flags_of
+from ldai.flags.reading import flags_of
 from ldai.flags.watching import WatchedFile
 
 _Decoded = dict[Any, dict[str, Any]]

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 
 from ldai.background.lifecycle import on_fork
 from ldai.core.documents import Document
+from ldai.core.files import FilePath
 from ldai.core.values import JsonObject
 from ldai.core.variation import Variation
 from ldai.flags.candidates import configuration
 from ldai.flags.entries import Entry
 from ldai.flags.mistakes import Mistakes
-from ldai.flags.reading import FilePath, refuse
+from ldai.flags.reading import refuse
 from ldai.flags.shadows_format import local_entries
 from ldai.flags.short_form import plain
 from ldai.flags.watching import WatchedFile

@@ -6,18 +6,15 @@ from pathlib import Path
 
 from ldai.core.documents import Document, read_document
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.values import Json, JsonObject
 from ldai.core.variation_format import is_enabled
 from ldai.flags.export_format import variation_key
 from ldai.flags.mistakes import Mistakes, mapping, numbered, unknown
 from ldai.flags.short_form import plain, try_expanding
 
-FilePath = str | os.PathLike[str]
-
 FLAGS_NAMES = ("flags.yaml", "flags.yml", "flags.json")
 SHADOWS_NAMES = ("shadows.yaml", "shadows.yml", "shadows.json")
-
-_MAX_SHOWN = 20
 
 
 def find_flags(given: FilePath | None = None, names: Iterable[str] = FLAGS_NAMES) -> Path:
@@ -47,8 +44,7 @@ def split_file(words: Sequence[str], usage: str) -> tuple[Path | None, list[str]
 def refuse(document: Document, mistakes: Mistakes) -> None:
     """Raise an InputError with the place of each mistake, if there is any."""
     if mistakes:
-        more = [f"... and {len(mistakes) - _MAX_SHOWN} more."] if len(mistakes) > _MAX_SHOWN else []
-        raise InputError("\n".join([document.describe(*mistake) for mistake in mistakes[:_MAX_SHOWN]] + more))
+        raise document.errors(mistakes)
 
 
 def flags_of(document: Document) -> dict[str, Json]:

@@ -1,6 +1,6 @@
 """The format of Anthropic's Messages API."""
 
-from ldai.core.messages import Message, Request, ToolCall, Usage, parse_arguments
+from ldai.core.messages import SYSTEM_ROLES, Message, Request, ToolCall, Usage, parse_arguments
 from ldai.core.values import Json, JsonObject
 from ldai.providers import parameters
 from ldai.providers.parts import for_anthropic
@@ -56,7 +56,7 @@ def _conversation(messages: tuple[Message, ...]) -> tuple[Json, list[Json]]:
     turns: list[Json] = []
     after_result = False
     for message in messages:
-        if message.role in ("system", "developer"):
+        if message.role in SYSTEM_ROLES:
             prompts.append(message)
         elif message.role == "tool":
             if not after_result:

@@ -11,7 +11,7 @@ from ldai.reports.bisect_command import bisect_command
 from ldai.reports.markdown import MAX_COMMENT_BYTES, block, code, details, escape, fit, table
 
 _WORST_SHOWN = 3
-_MARKS = {"promote": "🟢", "reject": "🔴", "wait": "🟡"}
+MARKS = {"promote": "🟢", "reject": "🔴", "wait": "🟡"}
 
 
 def render(comparisons: Sequence[Comparison], db: str | None = None, options: Options | None = None) -> str:
@@ -31,7 +31,7 @@ def render(comparisons: Sequence[Comparison], db: str | None = None, options: Op
 def _sections(comparison: Comparison, command: str | None) -> list[str]:
     """The verdict, the axes, the rules, the findings, what to do next and the worst pairs. Some may be empty."""
     title = (
-        f"### {_MARKS[comparison.verdict]} {comparison.verdict.capitalize()}: {code(figures.subject(comparison), 400)}"
+        f"### {MARKS[comparison.verdict]} {comparison.verdict.capitalize()}: {code(figures.subject(comparison), 400)}"
     )
     return [
         f"{title}\n\n{escape(comparison.reason)}",

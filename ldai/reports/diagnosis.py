@@ -3,20 +3,19 @@
 import json
 from pathlib import Path
 
+from ldai.core.files import FilePath
 from ldai.experiments.changes import Change
 from ldai.experiments.diagnosis import Diagnosis
-from ldai.experiments.options import FilePath
 from ldai.reports import figures
 from ldai.reports.bisect import affected_text
 from ldai.reports.changes import cause_text, change_lines, effect_text, revert_text
-from ldai.reports.comparison_markdown import axes_table, example
+from ldai.reports.comparison_markdown import MARKS, axes_table, example
 from ldai.reports.markdown import block, code, details, escape, fit
 from ldai.reports.progress import spend_text
 
 MARKER = "<!-- ldai-diagnosis -->"
 """Opens the comment, so that a workflow can find the one to replace."""
 
-_MARKS = {"promote": "🟢", "reject": "🔴", "wait": "🟡"}
 _MAX_SUSPECTS = 30
 _MAX_RULES = 20
 
@@ -24,7 +23,7 @@ _MAX_RULES = 20
 def comment(diagnosis: Diagnosis) -> str:
     """Markdown in which recorded text is inert. The verdict and the cause get room first."""
     verdict, comparison = diagnosis.verdict, diagnosis.comparison
-    title = f"### {_MARKS[verdict]} ldai: {verdict} {code(diagnosis.candidate)}"
+    title = f"### {MARKS[verdict]} ldai: {verdict} {code(diagnosis.candidate)}"
     opening = dict.fromkeys(filter(None, (diagnosis.reason, affected_text(diagnosis), diagnosis.finding)))
     sections = [f"{MARKER}\n{title}", " ".join(map(escape, opening))]
     sections += [f"**Cause:** {_change(c.change)}\n\n{escape(cause_text(c))}" for c in diagnosis.causes]

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from pathlib import PurePath
 
 from ldai.compare.result import AXES, RELATIVE_AXES, Answer, Axis, BrokenRule, Comparison, Divergence, Pair
-from ldai.compare.wording import counted as counted
 from ldai.core.messages import ToolCall
 from ldai.core.values import as_text, to_json
+from ldai.core.wording import counted as counted
 from ldai.reports.amounts import duration as duration, money as money
 
 AXIS_HEADER = ("axis", "status", "baseline", "candidate", "harm", "interval", "margin")

@@ -1,6 +1,6 @@
 """The check of a fix, as terminal text."""
 
-from ldai.compare.wording import listed
+from ldai.core.wording import listed
 from ldai.experiments.fix_check import FixCheck
 from ldai.reports import figures
 from ldai.reports.colours import PLAIN, Paint

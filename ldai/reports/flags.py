@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ldai.core.wording import counted
 from ldai.flags.entries import Entry, written_end
 from ldai.reports.text import one_line, printable
 
@@ -23,19 +24,15 @@ def _text(lines: Sequence[str]) -> str:
     return "\n".join(printable(line).replace("\n", "\\n") for line in lines)
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def checked(result: Checked, as_json: bool) -> str:
     if as_json:
         problems = [problem._asdict() for problem in result.problems]
         return _json({"ok": not problems, **result._asdict(), "problems": problems})
     if not result.problems:
-        return _text([f"{result.file}: ok ({_count(result.configs, 'config')}, {_count(result.shadows, 'shadow')})"])
+        return _text([f"{result.file}: ok ({counted(result.configs, 'config')}, {counted(result.shadows, 'shadow')})"])
     lines = [problem.described(result.file) for problem in result.problems]
     effect = "A client still loads the file." if result.loads else "A client refuses the file as it is."
-    return _text([*lines, f"{_count(len(lines), 'mistake')}. {effect}"])
+    return _text([*lines, f"{counted(len(lines), 'mistake')}. {effect}"])
 
 
 def explanation(result: Explanation, as_json: bool) -> str:
@@ -108,4 +105,4 @@ def findings(found: Sequence[Finding], as_json: bool) -> str:
     lines = []
     for status, area, message, fix in found:
         lines += [f"{status:<5} {area:<8} {message}", *([f"{'':<14} Fix: {fix}"] if fix else [])]
-    return _text([*lines, f"{_count(failed, 'failure')}, {_count(warned, 'warning')}."])
+    return _text([*lines, f"{counted(failed, 'failure')}, {counted(warned, 'warning')}."])

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from ldai.core.values import Json
+from ldai.core.wording import counted
 from ldai.reports.rules import WIDTH, violation_lines
 from ldai.reports.run_data import moment, short_id
 from ldai.reports.text import one_line
 from ldai.rules.evaluation import Evaluation
 from ldai.rules.invariants import Invariant, Learned
-from ldai.rules.kinds.kind import counted
 from ldai.rules.learning.learner import MIN_RUNS, Lesson
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from ldai.core.values import Json
+from ldai.core.wording import counted
 from ldai.reports.text import one_line
 from ldai.rules.gate import GateResult, LtlResult, Violation
-from ldai.rules.kinds.kind import counted
 
 _SHOWN_PER_RULE = 5
 WIDTH = 300

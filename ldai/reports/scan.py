@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from ldai.core.values import Json
+from ldai.core.wording import counted
 from ldai.reports.run_data import moment, short_id
 from ldai.reports.text import one_line
-from ldai.rules.kinds.kind import counted
 from ldai.rules.scan.scanner import Change, ChangedInput, Scan
 from ldai.rules.scan.sightings import Coincidence
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ldai.core.prices import Prices
+from ldai.core.run import SERVED_KINDS
 from ldai.reports.colours import PLAIN, Paint
 from ldai.reports.columns import table
 from ldai.reports.figures import duration
@@ -22,7 +23,7 @@ def render(families: Sequence[Family], prices: Prices, paint: Paint = PLAIN) -> 
 def _rows(family: Family, prices: Prices, depth: int) -> Iterator[tuple[str, ...]]:
     run, usage = family.run, family.run.usage
     name = "/".join(filter(None, ("" if depth and run.kind == "shadow" else run.task_type, variation_key(run))))
-    name = one_line(name if run.kind in ("primary", "recorded") else f"{run.kind} {name}", 48)
+    name = one_line(name if run.kind in SERVED_KINDS else f"{run.kind} {name}", 48)
     yield (
         short_id(run.id),
         "" if depth else moment(run.started_at),

@@ -1,6 +1,6 @@
 """Asks a model whether runs meet criteria that are written in plain words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ldai.core.errors import OutputError
@@ -30,8 +30,7 @@ class Opinion(NamedTuple):
 
 
 def model_for(name: str, instructions: str, handlers: Handlers | None) -> Variation:
-    handled = [provider.lower() for provider in handlers] if isinstance(handlers, Mapping) else []
-    return named_model(name, instructions, "ldai-eval", handled)
+    return named_model(name, instructions, "ldai-eval", handlers)
 
 
 def ask_judge(model: str, questions: Sequence[tuple[Run, str]], handlers: Handlers | None = None) -> list[Opinion]:

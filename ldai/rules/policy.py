@@ -96,7 +96,7 @@ def read_policy(path: str | PathLike[str]) -> Policy:
     try:
         return parse_policy(document.data, Path(path).parent)
     except InvalidDataError as error:
-        raise InputError("\n".join(document.describe(*problem) for problem in error.problems[:20])) from None
+        raise document.errors(error.problems) from None
 
 
 def parse_policy(data: Json, folder: Path = Path()) -> Policy:

@@ -4,18 +4,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ldai.core.errors import InputError
-from ldai.core.run import Run
+from ldai.core.run import SERVED_KINDS, Run
 from ldai.rules.fields import unknown
 
 if TYPE_CHECKING:
     from ldai.store.database import Store
 
-_SERVED = ("primary", "recorded")
-
 
 def served_runs(store: Store, task: str, since: float | None = None, latest: int | None = None) -> Iterator[Run]:
     """A task type's completed runs that users saw: no shadow, judge or replay. The `latest` come newest first."""
-    return store.runs(task, _SERVED, "completed", since, latest, newest_first=latest is not None)
+    return store.runs(task, SERVED_KINDS, "completed", since, latest, newest_first=latest is not None)
 
 
 def require_task(store: Store, task: str) -> None:

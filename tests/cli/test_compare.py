@@ -210,3 +210,9 @@ def test_recorded_text_cannot_act_on_the_terminal(cli, tmp_path, words):
     out = cli(*words, "--db", path).out
     assert "[2J" in out
     assert not {"\x1b", "\u202e"} & set(out)
+
+
+def test_a_fault_of_ours_does_not_exit_as_a_regression_does(cli, monkeypatch):
+    monkeypatch.setattr("ldai.compare.api.report", lambda *_, **__: 1 / 0)
+    ended = cli("report")
+    assert (ended[0], "ZeroDivisionError" in ended[2]) == (2, True)

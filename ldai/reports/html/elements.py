@@ -10,7 +10,7 @@ class Markup(str):
     """HTML that is safe as it is."""
 
 
-type Child = "str | Iterable[Child] | None"
+type Child = str | Iterable[Child] | None
 
 _VOID = frozenset({"input", "link", "meta"})
 

@@ -7,9 +7,10 @@ import pydantic_core
 
 from ldai.core.schema import Schema
 from ldai.core.values import Json
+from ldai.core.wording import counted
 from ldai.rules.conditions import PATH, Path
 from ldai.rules.fields import ANYTHING, SHARE, TEXT, mapping, optional, then
-from ldai.rules.kinds.kind import Finding, Findings, Kind, between, bounded, counted, shortened
+from ldai.rules.kinds.kind import Finding, Findings, Kind, between, bounded, shortened
 from ldai.rules.patterns import PATTERN, Pattern
 from ldai.rules.trace import Stretch, Turn
 from ldai.rules.words import UNSPACED

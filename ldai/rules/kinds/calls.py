@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from ldai.core.wording import counted
 from ldai.rules.fields import LIMIT, NAME, NAMES, mapping, optional
-from ldai.rules.kinds.kind import Finding, Findings, Kind, between, bounded, counted
+from ldai.rules.kinds.kind import Finding, Findings, Kind, between, bounded
 from ldai.rules.trace import Call, Stretch
 
 _LONGEST_CYCLE = 4

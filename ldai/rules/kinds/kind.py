@@ -9,6 +9,7 @@ from pydantic_core import CoreSchema
 
 from ldai.core.redaction import redact
 from ldai.core.values import Json, to_json
+from ldai.core.wording import counted
 from ldai.rules.fields import LIMIT, mapping, optional, then
 from ldai.rules.trace import Call, Turn
 
@@ -45,10 +46,6 @@ def quoted(value: Json) -> str:
 def shortened(text: str) -> str:
     text = redact(text)
     return text if len(text) <= _QUOTE_LENGTH else text[: _QUOTE_LENGTH - 1] + "…"
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.15g} {noun}{'' if count == 1 else 's'}"
 
 
 @lru_cache(maxsize=256)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from ldai.core.values import Json
+from ldai.core.wording import counted
 from ldai.rules.conditions import CONDITIONS, PATH, Path, Test
 from ldai.rules.fields import LIMIT, NAME, NAMES, TEXT, mapping, one_of, optional, then
-from ldai.rules.kinds.kind import Finding, Findings, Kind, between, bounded, counted, quoted
+from ldai.rules.kinds.kind import Finding, Findings, Kind, between, bounded, quoted
 from ldai.rules.ltl import FORMULA, Formula, falsity
 from ldai.rules.trace import Call, Stretch, Turn
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ldai.core.ids import fingerprint
-from ldai.core.messages import Request
+from ldai.core.messages import SYSTEM_ROLES, Request
 from ldai.core.pairing_keys import fingerprints
 from ldai.core.run import Run
 from ldai.core.values import to_json
@@ -76,7 +76,7 @@ def _offered(request: Request) -> tuple[int, int]:
 
 
 def _settings(run: Run, request: Request, reported: str, offered: tuple[int, int]) -> Settings:
-    prompt = hash(tuple([message.text for message in request.messages if message.role in ("system", "developer")]))
+    prompt = hash(tuple([message.text for message in request.messages if message.role in SYSTEM_ROLES]))
     results = hash(tuple([step.result for step in run.tool_steps]))
     return Settings(reported, request.model, run.variation.key if run.variation else "", prompt, *offered, results)
 

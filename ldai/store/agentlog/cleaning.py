@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
+from ldai.core.files import FilePath
 from ldai.core.redaction import Redactor
+from ldai.core.run import REDACTED
 from ldai.core.secret_search import MARKER
 from ldai.core.values import to_json
 from ldai.store.agentlog.content_ids import content_id, legal
-from ldai.store.agentlog.reader import FilePath, Problem, Progress, numbered_records, open_trace
+from ldai.store.agentlog.reader import Problem, Progress, numbered_records, open_trace
 from ldai.store.agentlog.records import Record
 from ldai.store.agentlog.writer import write_records
 
@@ -76,4 +78,4 @@ def _cleaned(path: FilePath, redactor: Redactor, cleaning: Cleaning) -> Iterator
 
 
 def _markers(value: object) -> Counter[str]:
-    return Counter(found[0].removeprefix("[REDACTED:")[:-1] for found in MARKER.finditer(to_json(value)))
+    return Counter(found[0].removeprefix(REDACTED)[:-1] for found in MARKER.finditer(to_json(value)))

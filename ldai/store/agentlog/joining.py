@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ldai.core.errors import InputError
-from ldai.store.agentlog.reader import FilePath, Problem, Progress, is_marked, numbered_records, trace_files
+from ldai.core.files import FilePath
+from ldai.store.agentlog.reader import Problem, Progress, is_marked, numbered_records, trace_files
 from ldai.store.agentlog.records import OWN, OWN_VERSION, Record, time_of, timestamp
 from ldai.store.agentlog.writer import write_records
 

@@ -13,12 +13,11 @@ from typing import BinaryIO, Literal, NamedTuple
 import pydantic_core
 
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.log import logger
 from ldai.core.values import Json, from_json
 from ldai.store.agentlog.content_ids import has_id
 from ldai.store.agentlog.records import MAX_LINE_BYTES, VERSION, Record
-
-FilePath = str | os.PathLike[str]
 
 _BUFFER_BYTES = 2**18
 _TRACE_NAME = re.compile(r"(?is)(?!\._).+\.agentlog")

@@ -5,21 +5,14 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.messages import Message, Request
 from ldai.core.run import Run, Score
 from ldai.core.values import EMPTY, JsonObject, as_text
 from ldai.store.agentlog import own
 from ldai.store.agentlog.draft import Draft, Origin
 from ldai.store.agentlog.payloads import amount, field, objects, read_call, read_messages, read_request
-from ldai.store.agentlog.reader import (
-    FilePath,
-    Report,
-    is_marked,
-    log_problem,
-    named_files,
-    numbered_records,
-    record_fault,
-)
+from ldai.store.agentlog.reader import Report, is_marked, log_problem, named_files, numbered_records, record_fault
 from ldai.store.agentlog.records import own_data
 from ldai.store.agentlog.steps import closing_results
 

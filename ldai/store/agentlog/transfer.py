@@ -5,8 +5,9 @@ from itertools import batched
 from typing import NamedTuple
 
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath
 from ldai.core.run import Run, Score
-from ldai.store.agentlog.reader import FilePath, Problem, Progress, trace_files
+from ldai.store.agentlog.reader import Problem, Progress, trace_files
 from ldai.store.agentlog.sessions import read_runs
 from ldai.store.agentlog.writer import records_of, write_records
 from ldai.store.database import Store

@@ -11,18 +11,18 @@ from typing import BinaryIO, NamedTuple
 
 from ldai import __version__
 from ldai.core.errors import InputError
+from ldai.core.files import FilePath, is_database
 from ldai.core.run import ModelStep, Run, Score, Step, ToolStep
 from ldai.core.values import EMPTY, Json, JsonObject
 from ldai.store.agentlog import own
 from ldai.store.agentlog.payloads import request_payload, response_payload
-from ldai.store.agentlog.reader import FilePath, Progress
+from ldai.store.agentlog.reader import Progress
 from ldai.store.agentlog.records import OWN, OWN_VERSION, Record, line_of, new_record, timestamp
 
 SDK = {"name": "ldai", "version": __version__}
 STDOUT = "-"
 
 _BUFFER_BYTES = 2**18
-_SQLITE = b"SQLite format 3\0"
 
 
 class Entry(NamedTuple):
@@ -120,10 +120,8 @@ def write_records(path: FilePath, records: Iterable[Record], progress: Progress 
 
 def refuse_store(path: Path) -> None:
     """A trace must not take the place of a store, whose runs would be gone for good."""
-    if path.is_file() and os.access(path, os.R_OK):
-        with path.open("rb") as file:
-            if file.read(len(_SQLITE)) == _SQLITE:
-                raise InputError(f"{path}: is a database, which this would replace. Name an .agentlog file.")
+    if is_database(path):
+        raise InputError(f"{path}: is a database, which this would replace. Name an .agentlog file.")
 
 
 @contextmanager

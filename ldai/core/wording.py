@@ -1,10 +1,10 @@
-"""Small pieces of the sentences in a comparison."""
+"""Small pieces of sentences."""
 
 from collections.abc import Sequence
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.15g} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(items: Sequence[str], most: int = 20) -> str:
