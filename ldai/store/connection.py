@@ -1,7 +1,6 @@
 """One connection to a store, which is safe across threads and fork, and whose errors are all StoreErrors."""
 
 import contextlib
-import importlib
 import os
 import re
 import sqlite3
@@ -13,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from ldai.core.errors import StoreError
+from ldai.store import schema
 from ldai.store.drivers import Connection, connect
 from ldai.store.target import Target
 
-SCHEMA_VERSION = 1
 PATIENCE = 30.0
 """Seconds that a command waits for other writers."""
 
@@ -64,9 +63,9 @@ class Database:
                 version = self._version()
                 if not version and not create:
                     return None
-                if version > SCHEMA_VERSION:
+                if version > schema.newest_version():
                     raise StoreError(f"{self.target.name}: made by a newer ldai (schema {version}). Upgrade ldai.")
-                if version < SCHEMA_VERSION:
+                if version < schema.newest_version():
                     self._migrate()
                 self._key = self._setting("hash_key", bytes.fromhex)
             return self._key
@@ -116,8 +115,7 @@ class Database:
     def _version(self) -> int:
         if self.target.is_file and not os.path.exists(self.target.address):
             return 0
-        in_file = "SELECT count(*) FROM sqlite_master WHERE name = 'ldai_store'"
-        found = self.rows(in_file if self.target.is_file else "SELECT to_regclass('ldai_store')")[0][0]
+        found = self.rows(schema.finding_store(not self.target.is_file))
         return self._setting("version", int) if found else 0
 
     def _setting[T](self, column: str, read: Callable[[Any], T]) -> T:
@@ -131,8 +129,8 @@ class Database:
         if self.target.is_file:
             _create_private(Path(self.target.address))
             self.rows("PRAGMA journal_mode=WAL")
-        # The SQL toolkit takes longer to import than most commands take to run.
-        importlib.import_module("ldai.store.schema").migrate(self.target)
+        with self.transaction() as connection:
+            schema.migrate(connection)
 
     @contextlib.contextmanager
     def _guard(self) -> Iterator[None]:
@@ -140,7 +138,7 @@ class Database:
             try:
                 yield
             except Exception as error:
-                if (translated := self._translate(getattr(error, "orig", None) or error)) is None:
+                if (translated := self._translate(error)) is None:
                     raise
                 if not isinstance(translated, BusyError):
                     self.close()

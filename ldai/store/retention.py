@@ -105,13 +105,13 @@ def _delete_batch(store: Store, ids: list[str]) -> Deleted:
             marks += [(mark, started_at, seq) for mark in marks_of(run.trace_id, run.tags)]
         statements.add_spend(connection, calls, -1)
         statements.delete_marks(connection, marks)
-        for variation_id in {row[2] for row in gone} - {None}:
-            statements.delete_if_unused(connection, variation_id)
     return Deleted(len(gone), scores)
 
 
 def _sweep(store: Store, scores_before: float | None, cache_before: float) -> None:
     with store.database.transaction() as connection:
+        if cache_before:
+            statements.delete_unused_variations(connection)
         statements.sweep(connection, scores_before, cache_before)
     if store.database.target.is_file:
         _empty_log(store)

@@ -118,9 +118,6 @@ def write_document(connection: Connection, namespace: str, name: str, body: str 
 
 def delete_runs(connection: Connection, ids: Sequence[str]) -> tuple[Sequence[Any], int]:
     """Delete runs and their scores. Gives each run's time, seq, variation id and body, and the count of scores."""
-    if connection.is_server:
-        # This waits for the writers that have seen a variation here and have not committed their runs yet.
-        connection.run("LOCK TABLE ldai_variations IN EXCLUSIVE MODE")
     sql = f"DELETE FROM ldai_runs WHERE id IN {_places(ids)} RETURNING started_at, seq, variation_id, body"
     gone = connection.run(sql, ids).fetchall()
     return gone, connection.run(f"DELETE FROM ldai_scores WHERE run_id IN {_places(ids)}", ids).rowcount
@@ -131,9 +128,12 @@ def delete_marks(connection: Connection, rows: Sequence[tuple[int, float, int]])
     _for_rows(connection, sql, rows)
 
 
-def delete_if_unused(connection: Connection, variation_id: str) -> None:
-    sql = "DELETE FROM ldai_variations WHERE id = ? AND NOT EXISTS (SELECT 1 FROM ldai_runs WHERE variation_id = ?)"
-    connection.run(sql, (variation_id, variation_id))
+def delete_unused_variations(connection: Connection) -> None:
+    if connection.is_server:
+        # This waits for the writers that have seen a variation here and have not committed their runs yet.
+        connection.run("LOCK TABLE ldai_variations IN EXCLUSIVE MODE")
+    used = "SELECT DISTINCT variation_id FROM ldai_runs WHERE variation_id IS NOT NULL"
+    connection.run(f"DELETE FROM ldai_variations WHERE id NOT IN ({used})")
 
 
 def sweep(connection: Connection, scores_before: float | None, cache_before: float) -> None:

@@ -154,7 +154,7 @@ def test_control_characters_and_markup_stay_text(cli):
         assert not set(text[5:]).difference("[2J") & set(cli(*command).out + cli(*command, "--json").out)
 
 
-def test_looking_loads_no_toolkit_price_table_or_flag_sdk():
+def test_looking_loads_no_price_table_or_flag_sdk():
     Store().write([served(using=variation(model="acme"), id="r")])
     script = """
 import contextlib, sys
@@ -162,7 +162,7 @@ from ldai.cli.main import main
 for command in (["traces"], ["inspect", "r"], ["waterfall", "r"], ["cost"]):
     with contextlib.suppress(SystemExit):
         main(command)
-sys.exit(sorted({"sqlalchemy", "genai_prices", "ldclient", "re2", "rich"} & sys.modules.keys()) or 0)
+sys.exit(sorted({"genai_prices", "ldclient", "re2", "rich"} & sys.modules.keys()) or 0)
 """
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (ran.returncode, ran.stderr, ran.stdout.count("unpriced") > 2) == (0, "", True)

@@ -225,7 +225,7 @@ def test_the_client_loads_no_heavy_library():
     code = "import sys; from ldai import Client; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "ldclient" in loaded
-    assert not loaded & {"numpy", "openai", "anthropic", "sqlalchemy", "click", "rich", "genai_prices"}
+    assert not loaded & {"numpy", "openai", "anthropic", "click", "rich", "genai_prices"}
 
 
 def test_every_public_name_loads():

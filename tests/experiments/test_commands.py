@@ -397,7 +397,7 @@ def test_a_command_that_calls_no_model_loads_only_what_it_uses(tmp_path, words, 
     script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from ldai.cli.main import main; main()"
     ran = subprocess.run([sys.executable, "-c", script, *words.split()], cwd=tmp_path, capture_output=True, text=True)
     assert (ran.returncode, ran.stderr) == (0, "")
-    heavy = {"ldclient", "sqlalchemy", "ldai.engine", "ldai.providers", "ldai.rules", *unused.split()}
+    heavy = {"ldclient", "ldai.engine", "ldai.providers", "ldai.rules", *unused.split()}
     assert heavy & set(ran.stdout.splitlines()[-1].split()) == set()
 
 

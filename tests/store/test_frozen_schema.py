@@ -5,13 +5,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from sqlalchemy import inspect
 
 from ldai.core import run_format
 from ldai.core.messages import Message, Response, Tool, ToolCall, Usage
 from ldai.core.run import Fingerprints, Run, Score
 from ldai.core.shadow import ShadowLink
-from ldai.store import connection, schema
+from ldai.store import schema
 from ldai.store.database import Store
 from ldai.store.families import Filter, recent
 from ldai.store.retention import Deleted, forget
@@ -39,18 +38,23 @@ def old(target):
         yield store
 
 
+FILE_SHAPE = (
+    "SELECT name, wr FROM pragma_table_list",
+    "SELECT t.name, c.* FROM sqlite_master t, pragma_table_info(t.name) c",
+    """SELECT t.name, i.name, i.[unique], i.partial, c.* FROM sqlite_master t, pragma_index_list(t.name) i,
+        pragma_index_info(i.name) c""",
+)
+SERVER_SHAPE = (
+    """SELECT table_name, column_name, data_type, is_nullable, collation_name, column_default
+        FROM information_schema.columns WHERE table_schema = current_schema()""",
+    "SELECT replace(indexdef, schemaname, '') FROM pg_indexes WHERE schemaname = current_schema()",
+)
+
+
 def shape(store):
     assert store.exists()
-    with schema.transaction(store.database.target) as db:
-        tables = inspect(db)
-        return {
-            name: (
-                [(column["name"], str(column["type"]), column["nullable"]) for column in tables.get_columns(name)],
-                tables.get_pk_constraint(name)["constrained_columns"],
-                sorted((index["name"], index["column_names"]) for index in tables.get_indexes(name)),
-            )
-            for name in tables.get_table_names()
-        }
+    queries = FILE_SHAPE if store.database.target.is_file else SERVER_SHAPE
+    return [sorted(store.database.rows(query), key=str) or pytest.fail(query) for query in queries]
 
 
 def test_a_store_of_version_1_reads_as_it_was_written(old):
@@ -104,4 +108,4 @@ def test_an_upgraded_store_has_the_tables_of_a_new_one(old, request, tmp_path):
     with Store(tmp_path / "new.db" if is_file else request.getfixturevalue("postgres").new_database()) as new:
         new.write([])
         assert shape(old) == shape(new)
-    assert (SAMPLES / f"schema_{connection.SCHEMA_VERSION}.rows.sql").exists()
+    assert (SAMPLES / f"schema_{schema.newest_version()}.rows.sql").exists()

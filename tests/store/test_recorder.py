@@ -156,10 +156,10 @@ def test_after_kill_9_in_the_middle_of_a_write_the_store_has_all_that_was_commit
     assert store.spend()[0].calls == count(target) == 101
 
 
-def test_a_script_that_just_ends_has_its_runs_stored_and_never_loads_the_toolkit_itself(tmp_path):
+def test_a_script_that_just_ends_has_its_runs_stored_and_never_loads_prices_or_patterns_itself(tmp_path):
     script = """
         import atexit, threading
-        assert not {"sqlalchemy", "genai_prices", "re2"} & sys.modules.keys()
+        assert not {"genai_prices", "re2"} & sys.modules.keys()
         def refuse(thread): raise RuntimeError("can't create new thread at interpreter shutdown")
         if "threadless" in sys.argv[1]: threading.Thread.start = refuse
         for _ in range(50): recorder.add(served())
@@ -175,7 +175,7 @@ def test_forked_children_write_beside_their_parent_and_after_it_has_gone(target)
         import time
         from ldai.background.lifecycle import shutdown
         recorder.add(note())
-        while "sqlalchemy" not in sys.modules: time.sleep(0.001)
+        while "re2" not in sys.modules: time.sleep(0.001)
         ready, parent = os.pipe(), os.pipe()
         if os.fork() == 0:
             os.close(parent[1])
@@ -193,7 +193,6 @@ def test_forked_children_write_beside_their_parent_and_after_it_has_gone(target)
 
 def test_workers_that_start_together_migrate_once_and_lose_nothing_while_one_reads(store, target):
     script = """
-        import ldai.store.schema
         for _ in range(3):
             if os.fork() == 0: break
         else:

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from ldai.core.context import Context
-from ldai.core.run import Score
+from ldai.core.messages import Request
+from ldai.core.run import ModelStep, Run, Score
 from ldai.store.database import Store
 from ldai.store.families import Filter, recent
 from ldai.store.retention import Deleted, compact, forget, prune
@@ -86,3 +87,20 @@ def test_compacting_gives_the_space_back(tmp_path):
         prune(store, 2)
         compact(store)
         assert Path(store.name).stat().st_size < 200_000
+
+
+def test_prune_removes_the_variation_of_a_pending_shadow_that_ended_with_another(store):
+    primary = served(shadows=(shadow(),))
+    store.write([primary])
+    store.write([finished(primary)._replace(variation=variation(model="other"))])
+    prune(store, time.time() + 3600)
+    assert store.database.rows("SELECT id FROM ldai_variations") == []
+
+
+def test_settings_that_were_harmless_are_redacted_once_their_owner_changes_them(store):
+    custom = {"note": "plain"}
+    for name in ("first", "second"):
+        step = ModelStep(Request("m", custom=custom), None, 1.0, 1.0)
+        store.write([Run(name, "recorded", "task", "completed", 1.0, steps=(step,))])
+        custom["note"] = "ada@example.com"
+    assert store.get("second").steps[0].request.custom == {"note": "[REDACTED:email]"}

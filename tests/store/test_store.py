@@ -9,7 +9,7 @@ from ldai.core.errors import InputError, StoreError
 from ldai.core.messages import Tool, Usage
 from ldai.core.prices import Prices
 from ldai.core.run import Score
-from ldai.store import connection, schema
+from ldai.store import schema
 from ldai.store.database import Store
 from tests.support.stored_runs import LARGE, agent, everything, finished, served, shadow, user, variation
 
@@ -219,11 +219,9 @@ def test_a_batch_takes_a_few_statements_however_many_runs_it_has(store, monkeypa
 
 
 def test_an_older_schema_is_upgraded_and_a_newer_one_refused(store, target, monkeypatch):
-    assert len(schema.UPGRADES) + 1 == connection.SCHEMA_VERSION
     store.write([served()])
     with monkeypatch.context() as newer, Store(target) as upgraded:
-        newer.setattr(schema, "UPGRADES", [lambda db: db.exec_driver_sql("ALTER TABLE ldai_runs ADD note TEXT")])
-        newer.setattr(connection, "SCHEMA_VERSION", 2)
+        newer.setattr(schema, "UPGRADES", [lambda db: db.run("ALTER TABLE ldai_runs ADD note TEXT")])
         assert len(list(upgraded.runs())) == len(upgraded.database.rows("SELECT note FROM ldai_runs")) == 1
     with pytest.raises(StoreError, match="made by a newer ldai"):
         Store(target).runs()

@@ -146,11 +146,11 @@ SCRIPT = """
 import sys, threading
 from concurrent.futures import ThreadPoolExecutor
 from ldai import Client
-assert not [name for name in sys.modules if name.startswith(("ldai.store", "sqlite3", "sqlalchemy", "psycopg"))]
+assert not [name for name in sys.modules if name.startswith(("ldai.store", "sqlite3", "psycopg"))]
 
 class Watch:
     def find_spec(self, name, *_):
-        if name in ("sqlalchemy", "genai_prices", "re2"):
+        if name in ("genai_prices", "re2"):
             print(name, threading.current_thread().name)
 
 sys.meta_path.insert(0, Watch())
@@ -161,7 +161,7 @@ list(ThreadPoolExecutor(4).map(ask, range(50)))
 """
 
 
-def test_two_processes_write_while_a_third_reports_and_only_the_writer_loads_the_toolkit(flags, cli, tmp_path):
+def test_two_processes_write_while_a_third_reports_and_only_the_writer_loads_prices_and_patterns(flags, cli, tmp_path):
     command = [sys.executable, "-c", SCRIPT, flags, path := tmp_path / "runs.db"]
     with ldai.Store(path) as store:
         store.write([])
