@@ -4,13 +4,14 @@ import atexit
 import concurrent.futures.thread  # noqa: F401  (its exit hook must be older than ours, so that ours runs first)
 import contextlib
 import os
+import signal
 import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable
 from contextvars import Context
-from typing import Protocol
+from typing import Any, Protocol
 
 from ldai.core.log import logger
 
@@ -142,8 +143,29 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
+def flush_on_sigterm(seconds: float) -> Callable[[], None]:
+    """Where SIGTERM would end the process at once, finish the background work first. Returns what undoes this."""
+
+    def flush_and_terminate(number: int, _frame: object) -> None:
+        try:
+            flush(seconds)
+        finally:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    def replace(old: object, new: Any) -> None:
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is old:
+            signal.signal(signal.SIGTERM, new)
+
+    replace(signal.SIG_DFL, flush_and_terminate)
+    return lambda: replace(flush_and_terminate, signal.SIG_DFL)
+
+
 def start_thread(name: str, target: Callable[[], object]) -> bool:
     """Start a daemon thread in an empty context. False means that the system, or an exiting interpreter, refused."""
+    # multiprocessing ends these with SIGTERM in the usual course of things, as at the end of `with Pool()`.
+    if (this := getattr(sys.modules.get("multiprocessing.process"), "_current_process", None)) and this.daemon:
+        flush_on_sigterm(DEFAULT_TIMEOUT)
     try:
         threading.Thread(target=target, name=_THREAD_PREFIX + name, daemon=True, context=Context()).start()
     except RuntimeError:

@@ -2,11 +2,9 @@
 
 import os
 import platform
-import signal
 import sys
-import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -60,13 +58,13 @@ class Session:
         self._meta = {name: value for name, value in meta.items() if value is not None}
         self._instruments, self._write_through = auto_instrument, write_through
         self._log: SessionLog | None = None
-        self._is_open = self._handles_sigterm = False
+        self._is_open = False
+        self._restore_sigterm: Callable[[], object] = tuple
 
     def __enter__(self) -> Self:
         self._open(None, process_wide=False)
-        if not self._write_through and _is_main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, _flush_and_terminate)
-            self._handles_sigterm = True
+        if not self._write_through:
+            self._restore_sigterm = lifecycle.flush_on_sigterm(_SIGTERM_SECONDS)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -79,8 +77,7 @@ class Session:
         end_calls_of(self._log)
         lifecycle.unregister(self._log)
         self._log.close(lifecycle.Deadline(lifecycle.DEFAULT_TIMEOUT))
-        if self._handles_sigterm and _is_main_thread() and signal.getsignal(signal.SIGTERM) is _flush_and_terminate:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        self._restore_sigterm()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -159,13 +156,3 @@ class Session:
         return self._log.write_now(
             [Entry(kind, payload, time.time(), own) for kind, payload in data.items()], parent_id
         )
-
-
-def _is_main_thread() -> bool:
-    return threading.current_thread() is threading.main_thread()
-
-
-def _flush_and_terminate(number: int, _frame: object) -> None:
-    lifecycle.flush(_SIGTERM_SECONDS)
-    signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)

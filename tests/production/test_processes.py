@@ -369,3 +369,21 @@ def test_a_hung_shadow_and_a_hung_launchdarkly_do_not_hold_a_script_that_ends(ld
         assert process.wait(60) == 0
     assert "1 shadows or judges were cancelled, and some events may not have reached LaunchDarkly" in process.log
     assert stored(db) == {"primary completed": 1, "shadow cancelled": 1}
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_the_workers_that_a_pool_terminates_lose_nothing(ld, db, tmp_path, method):
+    (script := tmp_path / "pool.py").write_text(f"""{PRELUDE}
+import multiprocessing
+
+def answer(text):
+    return serve(text).output
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("{method}").Pool(2) as pool:
+        say(len(pool.map(answer, ["Hi"] * 20)))
+""")
+    with python(str(script), env={**ld.environment, "LDAI_DB": db}, talk=True) as process:
+        assert (process.read(), process.wait(60), process.log) == (20, 0, "")
+    assert stored(db) == {"primary completed": 20, "shadow completed": 20}
+    assert [len(runs) for runs in successes(ld)] == [20, 20]
