@@ -20,6 +20,7 @@ _DAY = 86_400
 _QUARTER = 900
 _MAX_CACHE_BYTES = 2**18
 _LIBRARY = "genai_prices"
+_SNAPSHOTS = f"{_LIBRARY}.data_snapshot"
 
 
 class Rates(NamedTuple):
@@ -54,28 +55,35 @@ class _Tariff(NamedTuple):
 
 
 def listed_rates(model: str, provider: str, at: float, input_tokens: int) -> Rates | None:
-    for since, daily_from, above, rates in _tariffs(model, provider):
+    for since, daily_from, above, rates in _tariffs(model, provider, _newer_prices()):
         if at >= since and at % _DAY >= daily_from and input_tokens > above:
             return rates
     return None
 
 
+def _newer_prices() -> int:
+    """Tells apart the tables that an application has given the library. 0 is the library's own."""
+    snapshot = getattr(sys.modules.get(_SNAPSHOTS), "_custom_snapshot", None)
+    return hash((id(snapshot), snapshot.timestamp)) if snapshot else 0
+
+
 @lru_cache(maxsize=4096)
-def _tariffs(model: str, provider: str) -> list[_Tariff]:
+def _tariffs(model: str, provider: str, newer_prices: int) -> list[_Tariff]:
     """The first that applies is the one in force."""
-    # An application that has loaded the library may have given it newer prices.
-    if getattr(sys.modules.get(f"{_LIBRARY}.data_snapshot"), "_custom_snapshot", None):
+    if newer_prices:
         return _look_up(model, provider)
     path, key = os.path.expanduser(os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "ldai", "prices")), ""
     with contextlib.suppress(OSError, ValueError, TypeError, IndexError):
         key = digest(repr((model, provider, _stamps())))
         with open(path, encoding="latin-1") as file:
-            kept = json.loads(file.read().rsplit(f"\n{key} ", 1)[1].partition("\n")[0])
-        return [_Tariff(since, start, above, rates and Rates(*rates)) for since, start, above, rates in kept]
+            check, text = file.read().rsplit(f"\n{key} ", 1)[1].partition("\n")[0].split(" ", 1)
+        if check == digest(text):
+            kept = json.loads(text)
+            return [_Tariff(since, start, above, rates and Rates(*rates)) for since, start, above, rates in kept]
     found = _look_up(model, provider)
     with contextlib.suppress(OSError):
         if key and os.path.isabs(path):
-            _append(path, f"\n{key} {json.dumps(found)}")
+            _append(path, f"\n{key} {digest(text := json.dumps(found))} {text}")
     return found
 
 
@@ -111,7 +119,7 @@ def _look_up(model: str, provider: str) -> list[_Tariff]:
 
 
 def _find(model: str, provider: str) -> Any:
-    table = importlib.import_module(f"{_LIBRARY}.data_snapshot").get_snapshot()
+    table = importlib.import_module(_SNAPSHOTS).get_snapshot()
     vendor, _, bare = model.partition("/")
     # A provider's name may be the user's own, or that of the SDK through which another vendor is called.
     for name, provider_id in ((model, provider or None), (model, None), (bare, vendor)):

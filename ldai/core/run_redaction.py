@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextvars import ContextVar
+from copy import deepcopy
 from operator import attrgetter
 from typing import Protocol
 
@@ -153,7 +154,8 @@ class RunRedaction:
         elif settings not in self._harmless:
             self._settings = (settings, cleaned := self._cleaned(settings))
             if cleaned == settings:
-                self._harmless[:] = [cleaned, *self._harmless[:_REMEMBERED_SETTINGS]]
+                # The caller may go on to change what it gave.
+                self._harmless[:] = [deepcopy(cleaned), *self._harmless[:_REMEMBERED_SETTINGS]]
         if messages == request.messages and cleaned == settings:
             return request
         parameters, tools, schema, custom = cleaned

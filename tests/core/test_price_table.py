@@ -56,6 +56,19 @@ def test_a_second_process_finds_the_same_costs_without_the_library_and_mends_a_t
     assert "acme" not in cache.read_text()
     cache.write_text(cache.read_text()[:-9])
     assert (ask(tmp_path), ask(tmp_path)) == ([costs, True], [costs, False])
+    cache.write_text(cache.read_text().replace("e-06", "e-03"))
+    assert ask(tmp_path) == [costs, True]
+
+
+def test_newer_prices_hold_for_a_model_that_was_priced_before():
+    from genai_prices import data_snapshot
+
+    assert Prices().cost("gpt-4o", Usage(9, 9))
+    data_snapshot.set_custom_snapshot(data_snapshot.DataSnapshot([], False))
+    try:
+        assert Prices().cost("gpt-4o", Usage(9, 9)) is None
+    finally:
+        data_snapshot.set_custom_snapshot(None)
 
 
 def test_prices_that_the_application_gave_the_library_beat_the_cache(tmp_path):
