@@ -6,8 +6,6 @@ Each name loads on first use, so a program pays only for the parts that it touch
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
-
 _HOMES = {
     "background.lifecycle": "flush shutdown",
     "client.asynchronous": "AsyncClient AsyncConfig",
@@ -39,6 +37,7 @@ _HOMES = {
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
 if TYPE_CHECKING:
+    from ldai import testing as testing
     from ldai.background.lifecycle import flush as flush, shutdown as shutdown
     from ldai.client.asynchronous import AsyncClient as AsyncClient, AsyncConfig as AsyncConfig
     from ldai.client.results import (
@@ -97,6 +96,8 @@ else:
     __all__ = list(_HOME_OF)
 
     def __getattr__(name: str) -> object:
+        if name == "testing":
+            return import_module("ldai.testing")
         if name not in _HOME_OF:
             raise AttributeError(f"module 'ldai' has no attribute '{name}'")
         value = globals()[name] = getattr(import_module(f"ldai.{_HOME_OF[name]}"), name)

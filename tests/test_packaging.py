@@ -1,5 +1,6 @@
 """The package as a user gets it: installed outside the checkout, and read by a type checker."""
 
+import inspect
 import subprocess
 import sys
 import sysconfig
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import ldai
 from tests.support.pages import run_page
 
 ROOT = Path(__file__).parent.parent
@@ -30,6 +32,8 @@ def handler(request: ldai.Request) -> ldai.Response:
 
 config = ldai.Client("flags.yaml", handlers={"*": handler}).config("bot", {"key": "u1"}, skip_shadows=True)
 assert_type(config.invoke("Hello", output_type=Ticket).output, Ticket)
+config.invoke("Hello", output_type=Ticket | None)
+ldai.testing.Sandbox()
 for event in config.stream("Hello"):
     if event.type == "chunk":
         assert_type(event.text, str)
@@ -68,6 +72,9 @@ def test_an_installed_copy_runs_the_readme(source, tmp_path):
     assert subprocess.check_output([home / "bin/python", "-c", "import ldai; print(ldai)"], cwd=work, text=True).count(
         str(installed)
     )
+    hint = "from ldai.core.extras import how_to_install; print(how_to_install('rq'))"
+    hinted = subprocess.check_output([home / "bin/python", "-c", hint], cwd=work, text=True)
+    assert f"pip install 'ldai-shadow[rq] @ {tmp_path.as_uri()}/ldai_shadow-" in hinted
     for name in ("py.typed", "reports/html/report.js", "reports/html/report.css", "recording/startup/sitecustomize.py"):
         assert (installed / "ldai" / name).is_file()
 
@@ -76,3 +83,10 @@ def test_the_public_names_have_precise_types(tmp_path):
     (program := tmp_path / "program.py").write_text(TYPED_PROGRAM)
     ran = subprocess.run([sys.executable, "-m", "mypy", program], cwd=ROOT, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout
+
+
+def test_every_public_name_has_a_signature_that_can_be_read():
+    public = [getattr(ldai, name) for name in ldai.__all__] + [ldai.testing.Sandbox]
+    methods = [each for owner in public if isinstance(owner, type) for each in vars(owner).values()]
+    functions = [each for each in (*public, *methods) if inspect.isfunction(each) and each.__name__[0] != "_"]
+    assert len([inspect.signature(each) for each in (*functions, ldai.Client, ldai.AsyncClient)]) > 40

@@ -11,9 +11,9 @@ from typing import NoReturn
 
 import click
 
-from ldai import __version__
 from ldai.cli.signatures import InOrder, command
 from ldai.core.errors import LdaiError
+from ldai.core.release import __version__
 
 # Name: (module in this package, a function or a group in it, one line of help).
 COMMANDS = {

@@ -31,6 +31,10 @@ class AsyncConfig(BaseConfig):
     async def invoke[T](
         self, input: Content = "", variables: Variables = None, history: History = None, *, output_type: type[T]
     ) -> Result[T]: ...
+    @overload
+    async def invoke(
+        self, input: Content = "", variables: Variables = None, history: History = None, *, output_type: object
+    ) -> Result[Any]: ...
     async def invoke(
         self, input: Content = "", variables: Variables = None, history: History = None, *, output_type: Any = None
     ) -> Result[Any]:

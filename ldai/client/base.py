@@ -61,7 +61,7 @@ class BaseClient:
         prices: Mapping[str, Any] | FilePath | None = None,
         queue: Queue | None = None,
         tracer_provider: TracerProvider | None = None,
-        meter_provider: MeterProvider | None = None,
+        meter_provider: "MeterProvider | None" = None,  # noqa: UP037  (`inspect.signature` would evaluate it)
         capture_content: bool | None = None,
     ) -> None:
         """Make one for the whole process. docs/reference.md describes each argument.

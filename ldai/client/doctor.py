@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ldai.core.errors import InputError, LdaiError
+from ldai.core.extras import how_to_install
 from ldai.flags.check import check_file
 from ldai.flags.reading import SHADOWS_NAMES, find_flags
 from ldai.providers.anthropic import AnthropicHandler
@@ -109,7 +110,7 @@ def _providers(names: Iterable[str]) -> Iterator[Finding]:
             continue
         extra = next((extra for extra, kind in _SDK_HANDLERS.items() if isinstance(handler, kind)), "pydantic-ai")
         if not (is_installed := find_spec(_EXTRAS[extra])):
-            fix = f'In your clone of ldai, run: pip install ".[{extra}]", {_OWN_HANDLER}.'
+            fix = f"{how_to_install(extra)}, {_OWN_HANDLER}."
             yield Finding("warn", "extras", f'The provider "{name}" needs the "{extra}" extra.', fix)
         if isinstance(handler, OpenAIHandler | AnthropicHandler):
             yield from (_variable(name, choices) for choices in _variables(handler))

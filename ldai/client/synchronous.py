@@ -25,6 +25,10 @@ class Config(BaseConfig):
     def invoke[T](
         self, input: Content = "", variables: Variables = None, history: History = None, *, output_type: type[T]
     ) -> Result[T]: ...
+    @overload
+    def invoke(
+        self, input: Content = "", variables: Variables = None, history: History = None, *, output_type: object
+    ) -> Result[Any]: ...
     def invoke(
         self, input: Content = "", variables: Variables = None, history: History = None, *, output_type: Any = None
     ) -> Result[Any]:

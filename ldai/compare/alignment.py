@@ -55,7 +55,10 @@ def _add_deltas(found: list[ArgumentDelta], old: Json, new: Json, path: str, dep
             _add_deltas(found, old.get(key, _ABSENT), new.get(key, _ABSENT), f"{path}/{step}", depth + 1)
     elif shape is list:
         for index, (left, right) in enumerate(zip_longest(old, new, fillvalue=_ABSENT)):
-            _add_deltas(found, left, right, f"{path}/{index}", depth + 1)
+            if type(left) is not str or type(right) is not str or depth == MAX_DEPTH:
+                _add_deltas(found, left, right, f"{path}/{index}", depth + 1)
+            elif left != right:
+                found.append({"path": f"{path}/{index}", "kind": "changed", "old": left, "new": right})
     elif old != new:
         found.append({"path": at, "kind": "changed", "old": old, "new": new})
 

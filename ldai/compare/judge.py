@@ -84,7 +84,9 @@ class Judging:
         self._settle(current, evidence)
         cost = "an unknown cost, since the model has no price" if self._unpriced else f"${self._spent - spent:.4f}"
         rated = counted(sum("judge" in pair.harms for pair in pairs), "pair")
-        evidence.facts.append(f"The judge rated {rated}, with {counted(current.calls, 'new call')} at {cost}.")
+        equal = sum(not keys for _, keys in current.asked)
+        unasked = f" {equal:,} had equal answers, which tie without a call." if equal else ""
+        evidence.facts.append(f"The judge rated {rated}, with {counted(current.calls, 'new call')} at {cost}.{unasked}")
         if current.error:
             evidence.advice.append(f"A call to the judge failed: {redact(current.error)[:300]}")
         if left := len(pairs) - len(current.asked):

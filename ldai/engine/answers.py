@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import ValidationError
 
-from ldai.core.errors import OutputError
+from ldai.core.errors import InputError, OutputError
 from ldai.core.messages import Response, ToolCall, Usage, parse_arguments, read_tool_call
 from ldai.core.schema import parse_answer
 from ldai.core.validation import InvalidDataError, adapter, problems_of
@@ -105,5 +105,11 @@ def stop_hint(response: Response) -> str:
 @lru_cache(maxsize=512)
 def with_output_type(variation: Variation, output_type: Any) -> Variation:
     """The variation, asking for the schema of `output_type` in place of its own."""
-    source = {**variation.source, "outputFormat": adapter(output_type).json_schema()}
-    return parse_variation(source, variation.config_key)
+    try:
+        schema = adapter(output_type).json_schema()
+    except RuntimeError as error:  # pydantic's own error, which is slow to import, is one.
+        raise InputError(
+            f"output_type={output_type!r} has no JSON Schema. Each of its fields needs a type that pydantic knows, and "
+            "that is imported at run time and not only under TYPE_CHECKING."
+        ) from error
+    return parse_variation({**variation.source, "outputFormat": schema}, variation.config_key)

@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, cast
 
-from ldai import __version__
 from ldai.compare.options import Options
 from ldai.compare.result import Comparison
 from ldai.core.errors import InputError
 from ldai.core.files import FilePath
+from ldai.core.release import __version__
 from ldai.core.run import Run
 from ldai.core.values import Json
 from ldai.experiments import certificate_format as form

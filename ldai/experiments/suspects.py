@@ -23,7 +23,7 @@ def untested(
 ) -> Diagnosis:
     """The diagnosis without any replay."""
     found = opening(difference, recorded, impact)
-    notes = (*why, _HOW_TO_TEST) if found.suspects else ()
+    notes = (why or (_HOW_TO_TEST,)) if found.suspects else ()
     return dataclasses.replace(found, notes=notes, spend=Spend(setup.budget.model_calls, setup.budget.spent))
 
 

@@ -8,8 +8,8 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from ldai import __version__
 from ldai.core.errors import InputError, LdaiError
+from ldai.core.release import __version__
 from ldai.experiments.backends import load_handler
 from ldai.mcp.tools import Tools
 from ldai.reports.text import clipped, printable

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Target = str | PathLike[str] | Literal[True]
 
 
-def recorder(store: Target = True) -> Recorder:
+def recorder(store: Target = True) -> "Recorder":  # noqa: UP037  (`inspect.signature` would evaluate it)
     """The buffer before a store, by default LDAI_DB or ~/.ldai/ldai.db. It has `depth`, `dropped` and `flush()`."""
     # A program that only records to a file must not pay for the store's imports.
     return importlib.import_module("ldai.store.recorder").recorder_for(store)  # type: ignore[no-any-return]

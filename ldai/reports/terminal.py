@@ -1,5 +1,6 @@
 """A comparison as terminal text: the verdict and its reason, then the axes, then the worst pairs."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 from ldai.compare.options import Options
@@ -92,8 +93,9 @@ def _worst(comparison: Comparison, paint: Paint, width: int) -> list[str]:
             lines.append(f"     {paint(side, 'quiet')}  {text or '(empty)'}")
         if flaws := figures.flaws(pair):
             lines.append(f"     {paint(', '.join(flaws), 'worse')}")
+    command = "ldai pairs" + (comparison.shadow_id and f" --shadow {printable(shlex.quote(comparison.shadow_id))}")
     return (
-        [paint("Worst pairs", "strong") + paint('  ("ldai pairs" shows them in full)', "quiet"), *lines]
+        [paint("Worst pairs", "strong") + paint(f'  ("{command}" shows them in full)', "quiet"), *lines]
         if lines
         else []
     )

@@ -41,3 +41,13 @@ def test_an_answer_that_does_not_fit_is_a_clear_error(sandbox, output_type, answ
         sandbox.client().config("bot", USER).invoke(output_type=output_type)
     assert raised.value.text == answer.text
     assert names(sandbox.events())[1] == "generation:error"
+
+
+def test_an_output_type_with_a_name_that_only_a_type_checker_has_is_refused_before_any_call(sandbox):
+    class Bill(pydantic.BaseModel):
+        total: Money  # noqa: F821
+
+    sandbox.serve("bot")
+    with pytest.raises(ldai.InputError, match="Bill.*TYPE_CHECKING"):
+        sandbox.client().config("bot", USER).invoke(output_type=Bill)
+    assert not sandbox.script.requests

@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from ldai import __version__
 from ldai.core.errors import InputError
 from ldai.core.files import FilePath, is_database
+from ldai.core.release import __version__
 from ldai.core.run import ModelStep, Run, Score, Step, ToolStep
 from ldai.core.values import EMPTY, Json, JsonObject
 from ldai.store.agentlog import own
