@@ -61,18 +61,21 @@ def peer_python(name: str) -> Path:
 
 def timed(command: Sequence[str | Path], env: Mapping[str, str] | None = None, cwd: Path | None = None) -> Timed:
     """Run a command to its end, and measure it."""
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as figures:
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err, tempfile.TemporaryFile() as figures:
         subprocess.run(
             [sys.executable, "-IS", ROOT / "benchmarks/children/stopwatch.py", str(figures.fileno()), *command],
             stdout=out,
+            stderr=err,
             env={**os.environ, **QUIET_PEERS, **(env or {})},
             cwd=cwd,
             pass_fds=[figures.fileno()],
             check=True,
         )
-        out.seek(0)
-        figures.seek(0)
+        for file in (out, err, figures):
+            file.seek(0)
         wall_s, cpu_s, memory_mb, code = map(float, figures.read().split())
+        if b"Traceback" in (said := err.read()) or code not in (0, 1):
+            sys.stderr.buffer.write(said)
         return Timed(wall_s, cpu_s, memory_mb, int(code), out.read().decode())
 
 

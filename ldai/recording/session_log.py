@@ -71,8 +71,9 @@ class SessionLog:
         """Write on this thread, after all that was heard before. Gives the records' ids."""
         if self._batcher.depth:
             self.drain(Deadline(_WRITE_THROUGH_SECONDS))
+        cleaned = self._cleaned(entries)
         with self._file.appending() as append:
-            return append(self._cleaned(entries), parent)
+            return append(cleaned, parent)
 
     def drain(self, deadline: Deadline) -> bool:
         return self._batcher.flush(deadline)
