@@ -16,6 +16,9 @@ class Schema:
     __slots__ = ("_validator",)
 
     def __init__(self, schema: JsonObject) -> None:
+        # The library takes a string for JSON text, and crashes the interpreter on one with a lone surrogate.
+        if not isinstance(schema, dict):
+            raise InputError("a JSON Schema must be a mapping")
         # Most configs have no schema, so they do not pay for the import.
         library = importlib.import_module("jsonschema_rs")
         try:

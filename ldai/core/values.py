@@ -3,6 +3,8 @@
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import chain
 from typing import Any, NoReturn
 
 import pydantic_core
@@ -13,6 +15,7 @@ Json = Any
 JsonObject = Mapping[str, Any]
 
 MAX_DEPTH = 100
+_MAX_PARSED_DEPTH = 200  # The limit of pydantic's parser.
 
 _ATOMS = frozenset({str, int, bool, type(None)})
 
@@ -90,11 +93,21 @@ def from_json(text: str | bytes) -> Json:
     try:
         return pydantic_core.from_json(text)
     except ValueError, TypeError:
-        # Only the standard library can read a lone surrogate.
-        try:
-            return json.loads(text)
-        except RecursionError:
-            raise ValueError("the JSON is nested too deeply") from None
+        # Only the standard library can read a lone surrogate. It nests as deep as its stack allows, and the native code
+        # that gets the value may need more.
+        with suppress(RecursionError):
+            if not _nests_too_deep(value := json.loads(text)):
+                return value
+        raise ValueError("the JSON is nested too deeply") from None
+
+
+def _nests_too_deep(value: Json) -> bool:
+    level = [value]
+    for _ in range(_MAX_PARSED_DEPTH):
+        inner = (each.values() if type(each) is dict else each for each in level if type(each) in (dict, list))
+        if not (level := list(chain.from_iterable(inner))):
+            return False
+    return True
 
 
 def canonical(value: Json) -> str:

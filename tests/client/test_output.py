@@ -51,3 +51,11 @@ def test_an_output_type_with_a_name_that_only_a_type_checker_has_is_refused_befo
     with pytest.raises(ldai.InputError, match="Bill.*TYPE_CHECKING"):
         sandbox.client().config("bot", USER).invoke(output_type=Bill)
     assert not sandbox.script.requests
+
+
+@pytest.mark.parametrize("depth", [300, 40_000, 400_000])
+def test_an_answer_that_is_nested_too_deeply_is_an_error_and_no_crash(sandbox, depth):
+    sandbox.serve("bot", outputFormat={"type": "array", "items": {"$ref": "#"}})
+    sandbox.script.answer("served", "[" * depth + "]" * depth)
+    with pytest.raises(ldai.OutputError, match="not JSON"):
+        sandbox.client().config("bot", USER).invoke()

@@ -239,3 +239,9 @@ def test_a_segment_clause_whose_values_are_not_keys_is_refused_with_its_place(tm
     path = saved_as(tmp_path / "flags.json")({"flags": {"bot": {**FLAG, "rules": [rule]}}})
     with pytest.raises(InputError, match=r"flags.bot.rules\[0\].clauses\[0\]: the values of segmentMatch"):
         FileDataSource(path)
+
+
+@pytest.mark.parametrize("schema", ["\ud800", '{"type": "object"}', ["object"]], ids=["surrogate", "text", "list"])
+def test_a_tools_schema_that_is_no_mapping_is_refused_with_its_place(schema):
+    with pytest.raises(InputError, match="tools.lookup.parameters: a JSON Schema must be a mapping"):
+        parse_variation(ai_variation(tools={"lookup": {"parameters": schema}}), "bot")

@@ -108,13 +108,7 @@ def _output_json(stretch: Stretch, schema: Schema) -> Findings:
     return _each_output(stretch, lambda text: _schema_problem(text, schema), "JSON that fits the schema")
 
 
-def _schema(value: Json) -> Schema:
-    if not isinstance(value, dict):
-        raise ValueError("a JSON Schema must be a mapping")
-    return Schema(value)
-
-
-_SCHEMA = mapping(schema=then(ANYTHING, _schema))
+_SCHEMA = mapping(schema=then(ANYTHING, Schema))
 _SAY_FIX = "Ask for this in the prompt, with an example."
 _AVOID_FIX = "Find what led the model to write this, and rule it out in the prompt."
 _JSON_FIX = "Give the variation this schema as its outputFormat."
