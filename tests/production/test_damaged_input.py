@@ -245,3 +245,12 @@ def test_a_segment_clause_whose_values_are_not_keys_is_refused_with_its_place(tm
 def test_a_tools_schema_that_is_no_mapping_is_refused_with_its_place(schema):
     with pytest.raises(InputError, match="tools.lookup.parameters: a JSON Schema must be a mapping"):
         parse_variation(ai_variation(tools={"lookup": {"parameters": schema}}), "bot")
+
+
+def test_an_exported_run_whose_input_is_no_text_is_refused_with_its_line(tmp_path):
+    write_runs(path := tmp_path / "trace.agentlog", [stored_runs.agent(1)])
+    header, *rest = read_records(path)
+    header["meta"]["ldai"]["run"]["messages"][0][1] = None
+    path.write_text("".join(json.dumps(record) + "\n" for record in (header, *rest)))
+    with pytest.raises(InputError, match="trace.agentlog:1: .*wrong type"):
+        list(read_runs(path))

@@ -7,7 +7,7 @@ from types import ModuleType, NoneType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from ldai.core.errors import InputError
-from ldai.core.messages import Request, Response, Usage
+from ldai.core.messages import Request, Response, Usage, read_content
 from ldai.core.run import ModelStep, Run, Score, ToolStep
 from ldai.core.values import EMPTY, Json, JsonObject, freeze, from_json
 from ldai.store.agentlog.payloads import KEPT, amount, field, read_usage
@@ -46,6 +46,10 @@ def read_run(data: JsonObject) -> Run | None:
         _check(value)
     if run.steps or not all(isinstance(tag, str) for tag in run.tags.values()):
         raise TypeError
+    if given := run.input:
+        contents = (given.content, *(message.content for message in given.history))
+        if not isinstance(given.variables, dict) or any(read_content(each, "input") != each for each in contents):
+            raise TypeError
     return run
 
 

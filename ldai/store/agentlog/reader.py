@@ -16,6 +16,7 @@ from ldai.core.errors import InputError
 from ldai.core.files import FilePath
 from ldai.core.log import logger
 from ldai.core.values import Json, from_json
+from ldai.core.wording import counted
 from ldai.store.agentlog.content_ids import has_id
 from ldai.store.agentlog.records import MAX_LINE_BYTES, VERSION, Record
 
@@ -37,7 +38,7 @@ class Problem(NamedTuple):
             return f"{self.file}: the file is empty. The program that should have written it may have failed."
         if self.kind == "cut_off":
             return f"{self.file}:{self.line}: the last line is cut off. The records before it were read."
-        more = f", as in {self.lines - 1:,} more records" if self.lines > 1 else ""
+        more = f", as in {counted(self.lines - 1, 'more record')}" if self.lines > 1 else ""
         return (
             f"{self.file}:{self.line}: wrong id: it is not the hash of the payload{more}. They were read as they are."
         )
