@@ -21,6 +21,7 @@ MAX_NUMBER_LENGTH = 1_000
 
 _MAX_SHOWN = 20
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 
@@ -110,7 +111,7 @@ def read_document(path: str | PathLike[str]) -> Document:
 def parse_document(text: str, name: str) -> Document:
     try:
         data, tree = (_load_json(text, name), None) if is_json_name(name) else _load_yaml(text, name)
-        _check_size(data, name)
+        _check_values(data, name)
     except RecursionError:
         raise InputError(f"{name}: nested more than {MAX_DEPTH} levels deep.") from None
     return Document(name, text, data, tree)
@@ -187,7 +188,7 @@ def _expanded_size(node: Any, known: dict[int, tuple[int, int]], name: str) -> t
     return known[id(node)]
 
 
-def _check_size(data: Json, name: str) -> None:
+def _check_values(data: Json, name: str) -> None:
     level, count = [data], 0
     for _ in range(MAX_DEPTH + 1):
         containers = [value for value in level if isinstance(value, dict | list | tuple)]
@@ -196,5 +197,8 @@ def _check_size(data: Json, name: str) -> None:
         count += sum(map(len, containers))
         if count > MAX_VALUES:
             raise _too_many_values(name)
+        keys = [key for value in containers if isinstance(value, dict) for key in value if type(key) is str]
+        if not "".join(keys).isascii() and (wrong := next(filter(_SURROGATE.search, keys), None)):
+            raise InputError(f"{name}: the key {wrong[:40]!a} is not valid Unicode.")
         level = [item for value in containers for item in (value.values() if isinstance(value, dict) else value)]
     raise RecursionError

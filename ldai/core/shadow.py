@@ -112,7 +112,8 @@ def _shadow(link: ShadowLink, key: str, value: Json, entry: Json, primary: Varia
             value = {**value, "_ldMeta": {**value["_ldMeta"], "variationKey": key}}
         whole = parse_variation(value, primary.config_key)
         candidate = strip(whole, link.tools)
-        return Shadow(link._replace(lost_tools=lost_tools(whole, candidate)), candidate, entry["samplingRate"])
+        rate = min(max(entry["samplingRate"], 0), 1)
+        return Shadow(link._replace(lost_tools=lost_tools(whole, candidate)), candidate, rate)
     except InputError as error:
         return Skipped(name, "invalid", f'its variation "{key}" is invalid: {error}')
 

@@ -254,3 +254,15 @@ def test_an_exported_run_whose_input_is_no_text_is_refused_with_its_line(tmp_pat
     path.write_text("".join(json.dumps(record) + "\n" for record in (header, *rest)))
     with pytest.raises(InputError, match="trace.agentlog:1: .*wrong type"):
         list(read_runs(path))
+
+
+def test_a_key_that_is_not_unicode_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"flags.json: the key '.ud800' is not valid Unicode"):
+        check_file(saved_as(tmp_path / "flags.json")({"flags": {"\ud800": {"key": {"a": []}}}}))
+
+
+def test_a_rate_beyond_any_float_is_explained_as_all_contexts(tmp_path):
+    flag = json.loads(json.dumps(FLAG))
+    flag["variations"][0]["shadowConfiguration"]["shadows"]["fallthrough"][0]["samplingRate"] = 10**400
+    path = saved_as(tmp_path / "flags.json")({"flags": {"bot": flag}})
+    assert explain(path, "bot", {"kind": "user", "key": "u1"}).shadows[0].rate == 1
