@@ -24,7 +24,7 @@ def describe(row: Row, smaller: Row | None) -> str:
         line += f"{ratio:>9}  ({row.against}: {figure(row.theirs)})"
     if row.memory_mb is not None:
         line += f"  {row.memory_mb:,.0f} MB"
-    if smaller and smaller.size and smaller.ours and row.size and row.size != smaller.size:
+    if smaller and smaller.size and smaller.ours and row.size and row.size > smaller.size:
         line += f"  grows {row.ours / smaller.ours:.1f}x for {row.size / smaller.size:,.0f}x the input"
     return line.rstrip()
 

@@ -10,11 +10,12 @@ import itertools
 import json
 import logging
 import random
-import resource
+import re
 import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import ldai
 
@@ -56,7 +57,7 @@ class Round:
             "requests": self._requests,
             "kept_up": last.shadows["completed"] - self._completed - behind,
             "cpu": cpu,
-            "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+            "memory": int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024,
         }
         print(json.dumps(figures), flush=True)
 

@@ -13,7 +13,7 @@ from ldai.core.errors import InputError
 from ldai.core.periods import read_period
 from ldai.core.redaction import default_redactor, read_redactor
 from ldai.core.values import Json, to_json
-from ldai.reports.figures import counted
+from ldai.core.wording import counted
 from ldai.reports.recording import cleaning_data, cleaning_text, problems_data
 from ldai.reports.status_line import StatusLine
 from ldai.reports.text import printable

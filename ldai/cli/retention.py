@@ -9,7 +9,7 @@ from typing import Annotated
 from ldai.cli.options import AsJson, Database
 from ldai.cli.signatures import Argument, Option
 from ldai.core.periods import read_period
-from ldai.reports.figures import counted
+from ldai.core.wording import counted
 from ldai.reports.run_data import as_json
 from ldai.reports.status_line import StatusLine
 from ldai.reports.text import printable

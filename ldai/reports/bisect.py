@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ldai.core.wording import counted
 from ldai.experiments.changes import Change
 from ldai.experiments.diagnosis import MAX_LISTED, Diagnosis
 from ldai.reports import figures
@@ -22,7 +23,7 @@ def render(diagnosis: Diagnosis, paint: Paint = PLAIN) -> str:
 def affected_text(diagnosis: Diagnosis) -> str:
     if diagnosis.share_affected is None:
         return ""
-    traces = figures.counted(diagnosis.total_traces, "trace")
+    traces = counted(diagnosis.total_traces, "trace")
     return f"{diagnosis.affected_traces:,} of {traces} affected ({diagnosis.share_affected:.0%})."
 
 

@@ -4,6 +4,7 @@ import json
 import math
 
 from ldai.core.values import Json
+from ldai.core.wording import counted
 from ldai.experiments.changes import Change
 from ldai.experiments.diagnosis import Cause, Revert
 from ldai.experiments.search import Effect
@@ -34,7 +35,7 @@ def effect_text(effect: Effect) -> str:
     bounds = "no interval"
     if math.isfinite(low):
         bounds = f"95% interval {figures.change(axis, low, unit=False)} to {figures.change(axis, high)}"
-    return f"{axis} {figures.change(axis, estimate)} ({bounds}; {figures.counted(replays, 'replay')} a side)"
+    return f"{axis} {figures.change(axis, estimate)} ({bounds}; {counted(replays, 'replay')} a side)"
 
 
 def cause_text(cause: Cause) -> str:

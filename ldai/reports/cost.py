@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from ldai.core.values import Json
+from ldai.core.wording import counted
+from ldai.reports.amounts import money
 from ldai.reports.colours import PLAIN, Paint
 from ldai.reports.columns import table
-from ldai.reports.figures import counted, money
 from ldai.reports.text import one_line
 from ldai.store.spend import Spend, combine
 

@@ -7,8 +7,8 @@ from pathlib import PurePath
 from ldai.compare.result import AXES, RELATIVE_AXES, Answer, Axis, BrokenRule, Comparison, Divergence, Pair
 from ldai.core.messages import ToolCall
 from ldai.core.values import as_text, to_json
-from ldai.core.wording import counted as counted
-from ldai.reports.amounts import duration as duration, money as money
+from ldai.core.wording import counted, tally
+from ldai.reports.amounts import duration, money
 
 AXIS_HEADER = ("axis", "status", "baseline", "candidate", "harm", "interval", "margin")
 NOTHING_TO_COMPARE = 'No shadows to compare yet. Add one with "ldai shadow add", and give the client a store.'
@@ -118,10 +118,6 @@ def similarity(comparison: Comparison) -> list[str]:
         return []
     measure = f"{comparison.similarity_measure} similarity"
     return [f"The mean {measure} of the answers is {comparison.similarity:.2f}. It shows drift, not quality."]
-
-
-def tally(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count)
 
 
 def findings(comparison: Comparison) -> list[str]:

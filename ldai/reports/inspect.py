@@ -7,9 +7,9 @@ from ldai.core.prices import Prices
 from ldai.core.run import ModelStep, Run, Step
 from ldai.core.values import as_text
 from ldai.reports import traces
+from ldai.reports.amounts import duration
 from ldai.reports.colours import PLAIN, Paint
 from ldai.reports.columns import painted_status
-from ldai.reports.figures import duration
 from ldai.reports.run_data import cost_words, moment, repeated_messages, step_name, token_words, variation_key
 from ldai.reports.text import one_line, printable
 from ldai.store.families import Family

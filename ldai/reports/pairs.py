@@ -11,6 +11,7 @@ from ldai.compare.result import AXES, Answer, Comparison, Pair
 from ldai.core.errors import InputError
 from ldai.core.messages import tool_call_data
 from ldai.core.values import Json
+from ldai.core.wording import counted
 from ldai.reports import figures
 from ldai.reports.colours import PLAIN, Paint
 from ldai.reports.terminal import headline
@@ -95,9 +96,7 @@ def render(selections: Sequence[Selection], paint: Paint = PLAIN) -> str:
 def _blocks(selection: Selection, paint: Paint) -> Iterator[str]:
     comparison, pairs, matched = selection
     legend = _marked([Piece("removed", "baseline"), Piece("added", " candidate")], paint)
-    shown = (
-        f"{len(pairs):,} of {figures.counted(matched, 'pair')}, worst first: {legend}" if pairs else "No pair matches."
-    )
+    shown = f"{len(pairs):,} of {counted(matched, 'pair')}, worst first: {legend}" if pairs else "No pair matches."
     yield f"{headline(comparison, paint)}\n{shown}"
     for rank, pair in enumerate(pairs, 1):
         given, baseline, candidate = _texts(pair)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ldai.core.values import Json
-from ldai.reports.figures import counted, tally
+from ldai.core.wording import counted, tally
 from ldai.reports.text import printable
 
 if TYPE_CHECKING:

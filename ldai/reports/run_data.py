@@ -7,7 +7,7 @@ from ldai.core.messages import Usage, message_data, tool_call_data
 from ldai.core.prices import Prices
 from ldai.core.run import ModelStep, Run, Step
 from ldai.core.values import Json, freeze
-from ldai.reports.figures import money
+from ldai.reports.amounts import money
 from ldai.reports.text import one_line
 from ldai.store.families import Family, models_of
 

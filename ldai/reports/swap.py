@@ -3,7 +3,7 @@
 from ldai.core.run import ModelStep
 from ldai.core.values import Json, as_text
 from ldai.experiments.swap import Swap
-from ldai.reports import figures
+from ldai.reports.amounts import duration, money
 from ldai.reports.colours import PLAIN, Paint
 from ldai.reports.line_diff import line_diff, painted
 from ldai.reports.text import one_line
@@ -14,11 +14,11 @@ def render_swap(swap: Swap, paint: Paint = PLAIN) -> str:
     lines = [paint(f"Step {swap.step} of run {one_line(swap.run_id, 40)}: - original, + replay", "strong")]
     lines += [painted(line, paint) for line in _diff(swap)]
     lines += [""] if _said(before) != _said(after) else ["The answer is the same.", ""]
-    took = f"{figures.duration(before.duration_ms)} → {figures.duration(after.duration_ms)}"
-    lines.append(f"latency  {took} ({_sign(swap.latency_delta_ms)}{figures.duration(abs(swap.latency_delta_ms))})")
-    costs = " → ".join("unknown" if step.cost is None else figures.money(step.cost) for step in (before, after))
+    took = f"{duration(before.duration_ms)} → {duration(after.duration_ms)}"
+    lines.append(f"latency  {took} ({_sign(swap.latency_delta_ms)}{duration(abs(swap.latency_delta_ms))})")
+    costs = " → ".join("unknown" if step.cost is None else money(step.cost) for step in (before, after))
     delta = swap.cost_delta
-    lines.append(f"cost     {costs}" + ("" if delta is None else f" ({_sign(delta)}{figures.money(abs(delta))})"))
+    lines.append(f"cost     {costs}" + ("" if delta is None else f" ({_sign(delta)}{money(abs(delta))})"))
     if (old := _tokens(before)) and (new := _tokens(after)):
         lines.append(f"tokens   {old:,} → {new:,} ({new - old:+,})")
     return "\n".join([*lines, *swap.notes])

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from ldai.core.prices import Prices
 from ldai.core.run import SERVED_KINDS
+from ldai.reports.amounts import duration
 from ldai.reports.colours import PLAIN, Paint
 from ldai.reports.columns import table
-from ldai.reports.figures import duration
 from ldai.reports.run_data import cost_words, moment, short_id, variation_key
 from ldai.reports.text import one_line
 from ldai.store.families import Family, models_of

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from ldai.core.run import ModelStep, Run
 from ldai.core.values import Json
+from ldai.reports.amounts import duration
 from ldai.reports.colours import PLAIN, Paint
 from ldai.reports.columns import cells_wide, table
-from ldai.reports.figures import duration
 from ldai.reports.inspect import headline
 from ldai.reports.run_data import step_name, variation_key
 from ldai.reports.text import one_line

@@ -132,8 +132,8 @@ def delete_unused_variations(connection: Connection) -> None:
     if connection.is_server:
         # This waits for the writers that have seen a variation here and have not committed their runs yet.
         connection.run("LOCK TABLE ldai_variations IN EXCLUSIVE MODE")
-    used = "SELECT DISTINCT variation_id FROM ldai_runs WHERE variation_id IS NOT NULL"
-    connection.run(f"DELETE FROM ldai_variations WHERE id NOT IN ({used})")
+    is_used = "EXISTS (SELECT 1 FROM ldai_runs WHERE variation_id = ldai_variations.id)"
+    connection.run(f"DELETE FROM ldai_variations WHERE NOT {is_used}")
 
 
 def sweep(connection: Connection, scores_before: float | None, cache_before: float) -> None:

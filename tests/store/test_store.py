@@ -237,6 +237,7 @@ def test_an_older_schema_is_upgraded_and_a_newer_one_refused(store, target, monk
         "traces --trace t",
         "inspect r",
         "cost",
+        "prune --older-than 9d",
     ],
 )
 def test_looking_does_the_same_work_on_a_store_of_any_size(tmp_path, cli, monkeypatch, command):

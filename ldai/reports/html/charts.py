@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from ldai.compare.result import Axis, Look
+from ldai.core.wording import counted, tally
 from ldai.reports import figures
 from ldai.reports.html.elements import Child, Markup, tag
 
@@ -90,7 +91,7 @@ def growth(axis: Axis, looks: Sequence[Look]) -> Markup | None:
     labels = [
         tag("text.inset", f"margin {figures.margin(axis)}", x=4, y=max(y(axis.margin) - 4, 11)),
         tag("text.inset", "0", x=4, y=y(0) + 12),
-        *_ticks([(0, f"{first:,}"), (1, figures.counted(last, "pair"))]),
+        *_ticks([(0, f"{first:,}"), (1, counted(last, "pair"))]),
     ]
     label = f"The interval of {axis.name} from {first:,} to {last:,} pairs. It ends at {figures.interval(axis)}."
     return _chart("growth", label, _PLOT_HEIGHT + 20, curves, labels)
@@ -130,9 +131,9 @@ def stacked(counts: Mapping[str, int]) -> Markup:
     for name, count in counts.items():
         if count:
             size = {"x": _percent(start / total), "width": _percent(count / total), "height": "100%"}
-            parts.append(tag(f"rect.{name}", tag("title", figures.tally({name: count})), **size))
+            parts.append(tag(f"rect.{name}", tag("title", tally({name: count})), **size))
             start += count
-    return _chart("stacked", figures.tally(counts), 14, parts)
+    return _chart("stacked", tally(counts), 14, parts)
 
 
 def _ticks(labels: Sequence[tuple[float, str]]) -> list[Markup]:

@@ -5,7 +5,9 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 
 from ldai.compare.result import RELATIVE_AXES, Axis, Comparison, Saving
+from ldai.core.wording import counted, tally
 from ldai.reports import figures
+from ldai.reports.amounts import duration, money
 from ldai.reports.html import charts
 from ldai.reports.html.browser import browser
 from ldai.reports.html.elements import Child, Markup, tag
@@ -81,7 +83,7 @@ def _tile(title: Child, value: str, *notes: Child, kind: str = "tile") -> Markup
 
 
 def _tiles(comparison: Comparison) -> Markup:
-    source = f"from {figures.counted(comparison.units, comparison.unit)}"
+    source = f"from {counted(comparison.units, comparison.unit)}"
     missing = sum(comparison.missing.values())
     more = comparison.more_pairs and f"about {comparison.more_pairs:,} more needed"
     tiles = [_tile("Pairs", f"{comparison.pairs:,}", source, f"{missing:,} missing" if missing else None, more or None)]
@@ -109,7 +111,7 @@ def _saving(saving: Saving) -> Markup:
     sign = -1 if saving.per_request < 0 else 1
 
     def amount(usd: float) -> Markup:
-        return tag("output", figures.money(usd * requests), data_each=repr(usd))
+        return tag("output", money(usd * requests), data_each=repr(usd))
 
     bounds = sorted(sign * bound for bound in (saving.low, saving.high) if bound is not None)
     field = tag("input.traffic", type="number", min=0, value=requests, aria_label="Requests a month")
@@ -183,8 +185,8 @@ def _growth(comparison: Comparison) -> Markup | None:
 
 def _distributions(comparison: Comparison) -> Markup | None:
     shown = [
-        _distribution(comparison, "latency", "latency_ms", figures.duration),
-        _distribution(comparison, "cost", "cost", figures.money),
+        _distribution(comparison, "latency", "latency_ms", duration),
+        _distribution(comparison, "cost", "cost", money),
     ]
     return tag("div.columns", shown) if any(shown) else None
 
@@ -203,7 +205,7 @@ def _distribution(comparison: Comparison, axis: str, field: str, show: Callable[
         )
         for side, values in sides.items()
     ]
-    lead = f"{figures.counted(len(pairs), 'pair')}, on a log scale."
+    lead = f"{counted(len(pairs), 'pair')}, on a log scale."
     return _section(axis.capitalize(), lead, charts.histogram(axis, sides, show), tag("table.quantiles", header, rows))
 
 
@@ -213,10 +215,10 @@ def _facts(comparison: Comparison) -> Markup | None:
 
 
 def _fates(comparison: Comparison) -> Markup | None:
-    missing = figures.tally(comparison.missing)
+    missing = tally(comparison.missing)
     if not comparison.sampled:
         return _section("Missing", f"{missing}. A failure or a timeout still counts as an error.") if missing else None
-    lead = f"What became of the {figures.counted(comparison.sampled, 'sampled shadow')}."
+    lead = f"What became of the {counted(comparison.sampled, 'sampled shadow')}."
     note = tag("p.note", f"Missing: {missing}. A failure or a timeout still counts as an error.") if missing else None
     return _section("Fates", lead, charts.stacked(comparison.fates), _counts(comparison.fates), note)
 

@@ -24,6 +24,7 @@ CREATE INDEX ldai_runs_by_task ON ldai_runs (task_type, started_at, seq);
 CREATE INDEX ldai_runs_by_status ON ldai_runs (status, started_at, seq) WHERE status <> 'completed';
 CREATE INDEX ldai_runs_by_time ON ldai_runs (started_at, seq, identities);
 CREATE INDEX ldai_runs_by_parent ON ldai_runs (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX ldai_runs_by_variation ON ldai_runs (variation_id) WHERE variation_id IS NOT NULL;
 CREATE TABLE ldai_marks (
     mark BIGINT NOT NULL,
     started_at DOUBLE NOT NULL,
