@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol
+from urllib.parse import quote
 
 from ldai.core.extras import load_extra
 from ldai.store.target import Target
@@ -34,7 +35,8 @@ class _File:
     is_server, begin = False, "BEGIN IMMEDIATE"
 
     def __init__(self, path: str) -> None:
-        address = Path(path).as_uri() + "?mode=rw"
+        # `as_uri` loads urllib.request, which takes a sixth of a light command's time.
+        address = f"file:{quote(os.fsencode(Path(path).as_posix()), '/:')}?mode=rw"
         # A statement for a whole batch is large, so few are kept. Waits are short, so that a fork is not held up.
         self.native = sqlite3.connect(
             address, timeout=0.5, isolation_level=None, check_same_thread=False, cached_statements=16, uri=True

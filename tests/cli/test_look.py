@@ -162,7 +162,7 @@ from ldai.cli.main import main
 for command in (["traces"], ["inspect", "r"], ["waterfall", "r"], ["cost"]):
     with contextlib.suppress(SystemExit):
         main(command)
-sys.exit(sorted({"genai_prices", "ldclient", "re2", "rich"} & sys.modules.keys()) or 0)
+sys.exit(sorted({"urllib.request", "genai_prices", "ldclient", "re2", "rich"} & sys.modules.keys()) or 0)
 """
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (ran.returncode, ran.stderr, ran.stdout.count("unpriced") > 2) == (0, "", True)
