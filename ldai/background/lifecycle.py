@@ -11,6 +11,7 @@ import time
 import weakref
 from collections.abc import Callable
 from contextvars import Context
+from functools import cache
 from typing import Any, Protocol
 
 from ldai.core.log import logger
@@ -97,7 +98,7 @@ def _for_each(action: str, deadline: Deadline) -> None:
 
 
 def _before_threads_end() -> None:
-    # Thread pools still work here, and a forked multiprocessing child runs no later hook.
+    # Thread pools still work here.
     global _exit_time_left
     whole = Deadline(DEFAULT_TIMEOUT)
     try:
@@ -161,11 +162,24 @@ def flush_on_sigterm(seconds: float) -> Callable[[], None]:
     return lambda: replace(flush_and_terminate, signal.SIG_DFL)
 
 
+def _prepare_for_a_workers_end() -> None:
+    processes = sys.modules["multiprocessing.process"]
+    _renew_exit_hook(os.getpid())
+    # multiprocessing ends these with SIGTERM in the usual course of things, as at the end of `with Pool()`.
+    if processes.current_process().daemon:
+        flush_on_sigterm(DEFAULT_TIMEOUT)
+
+
+@cache
+def _renew_exit_hook(_pid: int) -> None:
+    """multiprocessing clears the hooks that a child inherits, and ours counts what could not be finished."""
+    atexit.register(_at_exit)
+
+
 def start_thread(name: str, target: Callable[[], object]) -> bool:
     """Start a daemon thread in an empty context. False means that the system, or an exiting interpreter, refused."""
-    # multiprocessing ends these with SIGTERM in the usual course of things, as at the end of `with Pool()`.
-    if (this := getattr(sys.modules.get("multiprocessing.process"), "_current_process", None)) and this.daemon:
-        flush_on_sigterm(DEFAULT_TIMEOUT)
+    if getattr(sys.modules.get("multiprocessing.process"), "_parent_process", None):
+        _prepare_for_a_workers_end()
     try:
         threading.Thread(target=target, name=_THREAD_PREFIX + name, daemon=True, context=Context()).start()
     except RuntimeError:

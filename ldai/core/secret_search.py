@@ -2,8 +2,10 @@
 
 import importlib
 import json
+import os
 import re
 import unicodedata
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -43,6 +45,21 @@ class Search:
         self._compiled = cache(self._compile)
         for index in range(len(BUILT_IN), len(self._patterns)):
             self._compiled(index)
+        self._matching = self._compile_together()
+        _searches.add(self)
+
+    def after_fork(self) -> None:
+        """RE2 holds a lock while it matches, and a thread that the fork left behind would never let it go."""
+
+        def compile_first(text: bytes) -> Any:
+            self._matching = self._compile_together()
+            return self._matching(text)
+
+        _inherited.append((self._compiled, self._matching))
+        self._re2.purge()
+        self._compiled, self._matching = cache(self._compile), compile_first
+
+    def _compile_together(self) -> Any:
         together = self._re2.Set.SearchSet(self._options)
         for pattern in self._patterns:
             together.Add(pattern.regex)
@@ -50,7 +67,7 @@ class Search:
             together.Compile()
         except self._re2.error:
             raise InputError("The redaction patterns are too large to compile together. Use fewer.") from None
-        self._matching = together.Match
+        return together.Match
 
     def _compile(self, index: int) -> Any:
         name, regex, _ = self._patterns[index]
@@ -143,3 +160,16 @@ def _with_markers(raw: bytes, spans: list[Span]) -> str:
             continue  # In a URL, the password and the host only look like an address.
         done = max(done, end)
     return b"".join([*pieces, raw[done:]]).decode("utf-8", "surrogatepass")
+
+
+_searches: weakref.WeakSet[Search] = weakref.WeakSet()
+_inherited: list[object] = []
+
+
+def _after_fork() -> None:
+    for search in list(_searches):
+        search.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

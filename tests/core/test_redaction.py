@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, seed, strategies as st
@@ -195,3 +197,26 @@ def test_what_a_redactor_has_seen_before_changes_no_result(cases):
         run = Run("r", "recorded", "t", "completed", 0, 0, (ModelStep(request, None, 0, 0),), private=private)
         assert used.value(value, private) == Redactor(allowlist_keys="kept").value(value, private)
         assert used.run(run) == Redactor(allowlist_keys="kept").run(run)
+
+
+def test_a_child_that_is_forked_while_another_thread_redacts_can_redact():
+    script = """
+import os, random, signal, threading, warnings, ldai
+warnings.simplefilter("ignore")
+# A long text of new shapes keeps RE2 at work, and holding its lock.
+noise = lambda seed: random.Random(seed).randbytes(300_000).hex(" ", 3).replace("0", "@").replace("1", ".")
+texts, done = [noise(seed) for seed in range(3)], threading.Event()
+ldai.redact("ready")
+def work():
+    while not done.is_set():
+        for text in texts: ldai.redact(text + "ada@example.com")
+(worker := threading.Thread(target=work)).start()
+for number in range(10):
+    if not (child := os.fork()):
+        signal.alarm(20)
+        os._exit("[REDACTED:email]" not in ldai.redact(f"{noise(10 + number)} Ünï ada@example.com"))
+    if status := os.waitpid(child, 0)[1]: break
+done.set()
+print(status)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "0\n"
