@@ -145,7 +145,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def flush_on_sigterm(seconds: float) -> Callable[[], None]:
-    """Where SIGTERM would end the process at once, finish the background work first. Returns what undoes this."""
+    """Where SIGTERM would end the process at once, finish the background work first. Returns what undoes this.
+
+    A client never calls this. A handler waits for the main thread, so one that is blocked could outlive the signal.
+    """
 
     def flush_and_terminate(number: int, _frame: object) -> None:
         try:
@@ -162,14 +165,6 @@ def flush_on_sigterm(seconds: float) -> Callable[[], None]:
     return lambda: replace(flush_and_terminate, signal.SIG_DFL)
 
 
-def _prepare_for_a_workers_end() -> None:
-    processes = sys.modules["multiprocessing.process"]
-    _renew_exit_hook(os.getpid())
-    # multiprocessing ends these with SIGTERM in the usual course of things, as at the end of `with Pool()`.
-    if processes.current_process().daemon:
-        flush_on_sigterm(DEFAULT_TIMEOUT)
-
-
 @cache
 def _renew_exit_hook(_pid: int) -> None:
     """multiprocessing clears the hooks that a child inherits, and ours counts what could not be finished."""
@@ -179,7 +174,7 @@ def _renew_exit_hook(_pid: int) -> None:
 def start_thread(name: str, target: Callable[[], object]) -> bool:
     """Start a daemon thread in an empty context. False means that the system, or an exiting interpreter, refused."""
     if getattr(sys.modules.get("multiprocessing.process"), "_parent_process", None):
-        _prepare_for_a_workers_end()
+        _renew_exit_hook(os.getpid())
     try:
         threading.Thread(target=target, name=_THREAD_PREFIX + name, daemon=True, context=Context()).start()
     except RuntimeError:

@@ -372,16 +372,18 @@ def test_a_hung_shadow_and_a_hung_launchdarkly_do_not_hold_a_script_that_ends(ld
 
 
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
-def test_the_workers_that_a_pool_terminates_lose_nothing(ld, db, tmp_path, method):
+def test_the_workers_of_a_pool_that_is_joined_lose_nothing(ld, db, tmp_path, method):
     (script := tmp_path / "pool.py").write_text(f"""{PRELUDE}
 import multiprocessing
 
 def answer(text):
-    return serve(text).output
+    return serve(text).output if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL else 1 / 0
 
 if __name__ == "__main__":
     with multiprocessing.get_context("{method}").Pool(2) as pool:
         say(len(pool.map(answer, ["Hi"] * 20)))
+        pool.close()
+        pool.join()
 """)
     with python(str(script), env={**ld.environment, "LDAI_DB": db}, talk=True) as process:
         assert (process.read(), process.wait(60), process.log) == (20, 0, "")
