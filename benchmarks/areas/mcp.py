@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from benchmarks.children.peak_memory import peak_mb
 from benchmarks.harness import ROOT, Row
 from benchmarks.turns import least_ms
 from ldai.experiments.certificate import certify
@@ -40,7 +41,7 @@ class _Server:
 
     @property
     def memory_mb(self) -> float:
-        return int(Path(f"/proc/{self._process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+        return peak_mb(self._process.pid)
 
 
 @contextmanager

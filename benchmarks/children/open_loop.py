@@ -10,12 +10,12 @@ import itertools
 import json
 import logging
 import random
-import re
 import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+
+from peak_memory import peak_mb
 
 import ldai
 
@@ -57,7 +57,7 @@ class Round:
             "requests": self._requests,
             "kept_up": last.shadows["completed"] - self._completed - behind,
             "cpu": cpu,
-            "memory": int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024,
+            "memory": peak_mb(),
         }
         print(json.dumps(figures), flush=True)
 

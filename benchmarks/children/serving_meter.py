@@ -1,14 +1,13 @@
 """Reads a serving case from the command line, times its calls, and prints CPU microseconds a call as JSON."""
 
 import json
-import re
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import ldclient
+from peak_memory import peak_mb
 
 CASE: dict[str, Any] = json.loads(sys.argv[1])
 CONTEXTS = [{"kind": "user", "key": f"user-{number}", "plan": "pro"} for number in range(200)]
@@ -45,12 +44,11 @@ def _rounds(flush: Callable[[], object]) -> Iterator[Any]:
         caller, seconds = paced or time.thread_time() - caller, time.perf_counter() - began
         flush()
         process = time.process_time() - process
-        memory = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
         figures = {
             "caller": caller / calls * 1e6,
             "process": process / calls * 1e6,
             "seconds": seconds,
-            "memory": memory,
+            "memory": peak_mb(),
         }
         print(json.dumps(figures), flush=True)
 

@@ -6,8 +6,8 @@ import sys
 import time
 from collections.abc import Iterator
 from itertools import count
-from pathlib import Path
 
+from benchmarks.children.peak_memory import peak_mb
 from ldai.core.context import Context
 from ldai.core.ids import child_id
 from ldai.core.messages import Response, Usage
@@ -51,11 +51,6 @@ def traffic(seed: int, size: int = 1000, start: float | None = None, gap: float 
             yield run.shadow_run(shadow, "completed")._replace(steps=steps, input=given, duration_ms=401.0)
 
 
-def _peak_mb() -> float:
-    # getrusage would count the memory of the parent at the moment of the fork.
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
-
-
 def feed(target: str, seed: int, seconds: int, rate: int) -> dict[str, float]:
     recorder, runs = recorder_for(target), traffic(seed)
     recorder.add(next(runs))
@@ -66,13 +61,13 @@ def feed(target: str, seed: int, seconds: int, rate: int) -> dict[str, float]:
         for _ in range(rate // 100):
             recorder.add(next(runs))
         deepest = max(deepest, recorder.depth)
-        early_mb = _peak_mb() if tick == seconds * 33 else early_mb
+        early_mb = peak_mb() if tick == seconds * 33 else early_mb
         time.sleep(max(0.0, began + (tick + 1) / 100 - time.monotonic()))
     recorder.flush(120)
     writer_cpu = time.process_time() - cpu - (time.thread_time() - own_cpu)
     figures = {"seconds": time.monotonic() - began, "dropped": recorder.dropped, "deepest": deepest}
     stored = seconds * rate - recorder.dropped - recorder.depth
-    return {**figures, "writer_us": writer_cpu / stored * 1e6, "early_mb": early_mb, "peak_mb": _peak_mb()}
+    return {**figures, "writer_us": writer_cpu / stored * 1e6, "early_mb": early_mb, "peak_mb": peak_mb()}
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
 
-from ldai.background.lifecycle import Deadline, on_fork, start_thread
+from ldai.background.lifecycle import Deadline, start_thread
+from ldai.core.forks import on_fork
 from ldai.core.log import Warnings, logger
 
 _Errand = tuple[Callable[[], object] | None, threading.Event, bool]

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ldai.background.lifecycle import on_fork
+from ldai.core.forks import on_fork
 
 OBJECTS_A_THREAD = 200
 MOST_OBJECTS = 10_000

@@ -8,7 +8,6 @@ import signal
 import sys
 import threading
 import time
-import weakref
 from collections.abc import Callable
 from contextvars import Context
 from functools import cache
@@ -43,11 +42,6 @@ class Deadline:
         return Deadline(self.left * part)
 
 
-class Forkable(Protocol):
-    def after_fork(self) -> None:
-        """Replace locks and queues. The parent's threads are gone, and its work stays the parent's."""
-
-
 class Service(Protocol):
     """Something that holds work which would be lost if the process ended now."""
 
@@ -58,13 +52,8 @@ class Service(Protocol):
         """Finish the work in hand, and stop. It may be called twice."""
 
 
-_forkable: weakref.WeakSet[Forkable] = weakref.WeakSet()
 _services: dict[Service, None] = {}
 _exit_time_left = DEFAULT_TIMEOUT
-
-
-def on_fork(target: Forkable) -> None:
-    _forkable.add(target)
 
 
 def register(service: Service) -> None:
@@ -132,16 +121,11 @@ def _is_loading_in_background() -> bool:
     return False
 
 
-def _after_fork() -> None:
-    for target in list(_forkable):
-        target.after_fork()
-
-
 with contextlib.suppress(RuntimeError):  # The interpreter is already exiting.
     threading._register_atexit(_before_threads_end)  # type: ignore[attr-defined]
 atexit.register(_at_exit)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork)
 
 
 def flush_on_sigterm(seconds: float) -> Callable[[], None]:

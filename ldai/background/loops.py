@@ -18,8 +18,9 @@ import anyio
 import anyio.to_thread
 import sniffio
 
-from ldai.background.lifecycle import on_fork, start_thread
+from ldai.background.lifecycle import start_thread
 from ldai.core.errors import LdaiError
+from ldai.core.forks import on_fork
 
 _POLL_SECONDS = 0.05
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter, process_time, sleep
 
-from ldai.background.lifecycle import on_fork
+from ldai.core.forks import on_fork
 
 # Shares of one core. Past the first, requests queue for the lock, and their tail latency climbs steeply.
 BUSIEST = 0.8

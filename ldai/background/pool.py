@@ -9,8 +9,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, Protocol
 
 from ldai.background.collector import ALLOWANCE
-from ldai.background.lifecycle import Deadline, on_fork, start_thread
+from ldai.background.lifecycle import Deadline, start_thread
 from ldai.background.pacing import Pacer
+from ldai.core.forks import on_fork
 from ldai.core.log import logger
 
 _IDLE_SECONDS = 60.0

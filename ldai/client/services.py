@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ldai.background import lifecycle
 from ldai.background.lifecycle import Deadline
 from ldai.client.results import Leftovers, Stats
+from ldai.core.forks import on_fork
 from ldai.core.log import Warnings, logger
 from ldai.engine.execution import Execution
 from ldai.engine.routing import Router
@@ -37,7 +38,7 @@ class Services:
         self.warnings = Warnings()
         self.is_closed = False
         self.after_fork()
-        lifecycle.on_fork(self)
+        on_fork(self)
         lifecycle.register(self)
 
     def after_fork(self) -> None:

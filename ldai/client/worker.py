@@ -3,9 +3,9 @@
 import os
 import threading
 
-from ldai.background.lifecycle import on_fork
 from ldai.client.results import Outcome
 from ldai.client.synchronous import Client
+from ldai.core.forks import on_fork
 from ldai.core.log import logger
 from ldai.engine.routing import Handlers
 

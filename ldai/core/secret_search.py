@@ -2,15 +2,14 @@
 
 import importlib
 import json
-import os
 import re
 import unicodedata
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
 from ldai.core.errors import InputError
+from ldai.core.forks import on_fork
 from ldai.core.secret_patterns import BUILT_IN, SecretPattern
 from ldai.core.values import to_json
 
@@ -22,6 +21,8 @@ MARKER = re.compile(r"(\[REDACTED:[\w.-]{1,64}\])", re.ASCII)
 _AROUND = 16
 _MAX_PASSES = 4
 _LONGEST_NUMBER = 48
+
+_inherited: list[object] = []
 
 
 def marker(name: str) -> str:
@@ -46,7 +47,7 @@ class Search:
         for index in range(len(BUILT_IN), len(self._patterns)):
             self._compiled(index)
         self._matching = self._compile_together()
-        _searches.add(self)
+        on_fork(self)
 
     def after_fork(self) -> None:
         """RE2 holds a lock while it matches, and a thread that the fork left behind would never let it go."""
@@ -160,16 +161,3 @@ def _with_markers(raw: bytes, spans: list[Span]) -> str:
             continue  # In a URL, the password and the host only look like an address.
         done = max(done, end)
     return b"".join([*pieces, raw[done:]]).decode("utf-8", "surrogatepass")
-
-
-_searches: weakref.WeakSet[Search] = weakref.WeakSet()
-_inherited: list[object] = []
-
-
-def _after_fork() -> None:
-    for search in list(_searches):
-        search.after_fork()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ldai.background.lifecycle import on_fork
 from ldai.core.documents import Document
 from ldai.core.files import FilePath
+from ldai.core.forks import on_fork
 from ldai.core.values import JsonObject
 from ldai.core.variation import Variation
 from ldai.flags.candidates import configuration

@@ -9,9 +9,9 @@ from typing import Any
 import ldclient
 from ldclient.feature_store import InMemoryFeatureStore
 
-from ldai.background.lifecycle import on_fork
 from ldai.core import errors
 from ldai.core.context import Context, Privacy
+from ldai.core.forks import on_fork
 from ldai.core.shadow import slot_of
 from ldai.core.values import Json
 from ldai.core.variation import Variation

@@ -9,7 +9,7 @@ from ldclient.config import Config
 from ldclient.impl.events.event_processor import DefaultEventProcessor, EventDispatcher
 from ldclient.interfaces import EventProcessor
 
-from ldai.background.lifecycle import on_fork
+from ldai.core.forks import on_fork
 from ldai.flags.event_costs import batch_wakeups, remember_last
 
 

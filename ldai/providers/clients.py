@@ -12,8 +12,8 @@ from typing import Any
 import anyio
 import anyio.lowlevel
 
-from ldai.background.lifecycle import on_fork
 from ldai.background.loops import current_loop, in_thread
+from ldai.core.forks import on_fork
 
 # A parent's clients are kept and never used: closing one would wait on locks that its lost threads may hold.
 _inherited: list[object] = []

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ldai.background import lifecycle
 from ldai.core.context import Context
+from ldai.core.forks import on_fork
 from ldai.core.run import Run, ToolStep
 
 
@@ -117,7 +118,7 @@ class _UnfinishedCalls:
 
 
 _AT_EXIT = _UnfinishedCalls()
-lifecycle.on_fork(_AT_EXIT)
+on_fork(_AT_EXIT)
 
 
 def end_calls_before_sinks_close() -> None:

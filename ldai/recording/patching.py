@@ -7,8 +7,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ldai.background.lifecycle import on_fork
 from ldai.core.errors import InputError
+from ldai.core.forks import on_fork
 from ldai.core.log import logger
 from ldai.recording.tap import HOOK, Wrapping, check_hook, tapped
 

@@ -7,7 +7,7 @@ from os import PathLike
 from time import monotonic
 from typing import Any
 
-from ldai.background.lifecycle import on_fork
+from ldai.core.forks import on_fork
 from ldai.core.log import Warnings
 from ldai.core.messages import Usage
 from ldai.core.prices import Prices, read_prices

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 
-from ldai.background.lifecycle import on_fork
+from ldai.core.forks import on_fork
 from ldai.core.log import Warnings
 from ldai.core.run import FATES, Run, Score
 from ldai.core.values import JsonObject

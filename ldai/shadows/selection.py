@@ -5,9 +5,9 @@ from random import Random
 from time import time
 from typing import TYPE_CHECKING, NamedTuple
 
-from ldai.background.lifecycle import on_fork
 from ldai.core.context import Context
 from ldai.core.errors import ConfigDisabledError, ConfigError
+from ldai.core.forks import on_fork
 from ldai.core.log import Warnings
 from ldai.core.shadow import Shadow, Skipped, bucket, parse_shadows
 from ldai.core.variation import ShadowTools, Variation

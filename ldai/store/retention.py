@@ -110,7 +110,6 @@ def _delete_batch(store: Store, ids: list[str]) -> Deleted:
 
 def _sweep(store: Store, scores_before: float | None, cache_before: float) -> None:
     with store.database.transaction() as connection:
-        statements.delete_unused_variations(connection)
         statements.sweep(connection, scores_before, cache_before)
     if store.database.target.is_file:
         _empty_log(store)

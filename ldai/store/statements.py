@@ -128,16 +128,13 @@ def delete_marks(connection: Connection, rows: Sequence[tuple[int, float, int]])
     _for_rows(connection, sql, rows)
 
 
-def delete_unused_variations(connection: Connection) -> None:
+def sweep(connection: Connection, scores_before: float | None, cache_before: float) -> None:
+    """Delete what no run needs any more, and cached answers, which may quote the runs that are gone."""
     if connection.is_server:
         # This waits for the writers that have seen a variation here and have not committed their runs yet.
         connection.run("LOCK TABLE ldai_variations IN EXCLUSIVE MODE")
     is_used = "EXISTS (SELECT 1 FROM ldai_runs WHERE variation_id = ldai_variations.id)"
     connection.run(f"DELETE FROM ldai_variations WHERE NOT {is_used}")
-
-
-def sweep(connection: Connection, scores_before: float | None, cache_before: float) -> None:
-    """Delete what no run needs any more, and cached answers, which may quote the runs that are gone."""
     connection.run("DELETE FROM ldai_spend WHERE calls <= 0")
     connection.run("DELETE FROM ldai_documents WHERE namespace LIKE '%cache%' AND written_at <= ?", (cache_before,))
     if scores_before is not None:

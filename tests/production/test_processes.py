@@ -377,7 +377,8 @@ def test_the_workers_of_a_pool_that_is_joined_lose_nothing(ld, db, tmp_path, met
 import multiprocessing
 
 def answer(text):
-    return serve(text).output if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL else 1 / 0
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    return serve(text).output
 
 if __name__ == "__main__":
     with multiprocessing.get_context("{method}").Pool(2) as pool:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from ldai.background.lifecycle import on_fork
 from ldai.core.errors import InputError
+from ldai.core.forks import on_fork
 from ldai.core.values import JsonObject
 from ldai.store.agentlog.records import line_of
 from ldai.store.agentlog.writer import Chain, Entry, refuse_store
